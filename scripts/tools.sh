@@ -27,12 +27,14 @@ find_chromium() {
   export TIDEMARK_TEST_CHROMIUM
 }
 
-# Release 0.1.0, from git. TIDEMARK_TEST_RELEASED may name its binary instead.
+# A release, from its commit. A variable such as TIDEMARK_TEST_RELEASED_0_1 may name its binary instead.
 build_released() {
-  export TIDEMARK_TEST_RELEASED="${TIDEMARK_TEST_RELEASED:-$tools/released/target/release/tidemark}"
-  if [[ ! -x "$TIDEMARK_TEST_RELEASED" ]]; then
-    mkdir -p "$tools/released"
-    git archive 319045b | tar --extract --directory "$tools/released"
-    cargo build --release --locked --manifest-path "$tools/released/Cargo.toml" --target-dir "$tools/released/target"
+  local release="$1" commit="$2"
+  local variable="TIDEMARK_TEST_RELEASED_$release" home="$tools/released-$release"
+  export "$variable=${!variable:-$home/target/release/tidemark}"
+  if [[ ! -x "${!variable}" ]]; then
+    mkdir -p "$home"
+    git archive "$commit" | tar --extract --directory "$home"
+    cargo build --release --locked --manifest-path "$home/Cargo.toml" --target-dir "$home/target"
   fi
 }

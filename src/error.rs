@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of fault it is. `docs/runbook.md` has a section for each kind that reaches a user.
-///
-/// Kinds are stored with a table's state, and release 0.1.0 cannot parse one that it does not know.
-/// So a new kind must never reach the database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -40,10 +37,19 @@ pub enum Kind {
     Held,
     /// The source asks for a longer pause than the time budget allows. The next run goes on.
     Throttled,
+    /// A row's parent has not come yet. The table waits before that row. It is never shown or stored.
+    Waiting,
     /// A read whose batches are no longer wanted. It is never shown or stored.
     Cancelled,
     /// The table's state moved under a plan. The engine looks again, so it is never shown or stored.
     Conflict,
+}
+
+impl Kind {
+    /// Whether a service has not answered, or has not let the identity in.
+    pub fn is_out_of_reach(self) -> bool {
+        matches!(self, Self::Access | Self::Unreachable)
+    }
 }
 
 impl fmt::Display for Kind {

@@ -17,6 +17,7 @@ mod settings;
 mod source;
 mod sync;
 mod views;
+mod words;
 
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::change::{Change, Content, Order, Rank, Reject};
+use super::choice::check_restrictions;
+use super::companies::ChildRow;
+use super::company_cells::CompanyCells;
 use super::contents::Batch;
 use super::evolve::evolve;
 use super::hashed::Hashes;
@@ -11,7 +14,7 @@ use super::memory::Reservation;
 use super::progress::Progress;
 use super::record::{Fault, Head, HeadCells, Record, RecordKind};
 use super::rows::{Row, Rows};
-use super::screen::{OtherCompanies, Outcome, Screen};
+use super::screen::{Outcome, Screen};
 use crate::error::{Error, Kind, Result};
 use crate::schema::{
     self, Column, Decimal, Key, Limits, Shape, Structure, TableName, Time, Type, Value, position,
@@ -39,7 +42,6 @@ pub struct Sizes {
 pub enum Input<'a> {
     Source {
         mask_key: &'a Result<MaskKey>,
-        other_companies: OtherCompanies,
     },
     /// Its cells have passed the filter, and are masked.
     Quarantine,
@@ -54,6 +56,7 @@ struct Binding {
     key_column: Option<usize>,
     room_for_text: Option<usize>,
     screen: Screen,
+    companies: CompanyCells,
 }
 
 pub struct Builder<'a> {
@@ -123,6 +126,7 @@ impl<'a> Builder<'a> {
             key_column,
             room_for_text,
             screen: Screen::default(),
+            companies: CompanyCells::default(),
         };
         self.adopt(structure);
         self.bind_filter_and_masks()
@@ -135,13 +139,15 @@ impl<'a> Builder<'a> {
             match mask {
                 Some(Mask::Null) => *cell = None,
                 Some(Mask::Hash) => hashed.extend(*cell),
-                None => {}
+                Some(Mask::Keep) | None => {}
             }
         }
-        let Input::Source { mask_key, .. } = self.input else {
+        let Input::Source { mask_key } = self.input else {
             return Ok(());
         };
         let columns = self.settings.typed(&self.binding.shape.columns);
+        check_restrictions(self.settings, &columns, &self.batch.structure)?;
+        self.binding.companies = CompanyCells::of(self.settings, &columns);
         self.hashes = None;
         if !hashed.is_empty() {
             self.hashes = Some(Hashes::new(mask_key.clone()?, hashed, columns.len()));
@@ -178,47 +184,48 @@ impl<'a> Builder<'a> {
     pub fn push(&mut self, record: &impl Record, place: impl FnOnce() -> String) -> RecordKind {
         let head = Head::read(record, &self.binding.head);
         // A delete has no cells to go by, and its upsert may be yet to come.
-        let outcome = match head.kind {
-            Ok(RecordKind::Delete) => Outcome::Passes,
-            _ => (self.binding.screen).judge_record(record, self.settings.blank_text()),
-        };
-        match outcome {
-            Outcome::Passes => self.push_masked(record, &head, place),
-            Outcome::Undecided(column) => {
+        if head.kind == Ok(RecordKind::Delete) {
+            self.push_masked(record, &head, place);
+            return RecordKind::Delete;
+        }
+        let cells = &self.binding.companies;
+        let parent = cells.note(record, &head, &mut self.batch.companies);
+        let outcome = self
+            .binding
+            .screen
+            .judge_record(record, self.settings.blank_text());
+        let (changes_before, rejects_before) = (self.batch.changes.len(), self.batch.rejects.len());
+        match (outcome, parent) {
+            (Outcome::OtherCompany | Outcome::FailsCondition, _) => {
+                return self.withhold(&head, place);
+            }
+            (Outcome::Undecided(column), _) | (_, Err(column)) => {
                 let reason =
                     format!("column `{column}` cannot be read, so the filter cannot judge the row");
                 self.batch
                     .rejects
                     .push(self.bare_reject(&head, place(), reason));
             }
-            Outcome::OtherCompany if self.drops_other_companies() => {
-                self.batch.dropped += 1;
-                return RecordKind::Filtered;
+            (Outcome::Passes, Ok(parent)) => {
+                self.push_masked(record, &head, place);
+                self.batch
+                    .companies
+                    .children
+                    .extend(parent.map(|parent| ChildRow {
+                        parent,
+                        time: head.rank(self.batch.order).time(),
+                        changes_before,
+                        rejects_before,
+                        is_reject: self.batch.rejects.len() > rejects_before,
+                    }));
             }
-            Outcome::OtherCompany | Outcome::FailsCondition => return self.withhold(&head, place),
         }
-        head.kind.unwrap_or(RecordKind::Upsert)
-    }
-
-    fn drops_other_companies(&self) -> bool {
-        matches!(
-            self.input,
-            Input::Source {
-                other_companies: OtherCompanies::Dropped,
-                ..
-            }
-        )
+        RecordKind::Upsert
     }
 
     /// The version must be ranked, since it may take the place of one that passes.
     fn withhold(&mut self, head: &Head, place: impl FnOnce() -> String) -> RecordKind {
-        let sound = || {
-            head.version
-                .and(head.kind)
-                .and(head.check_times())
-                .and(head.key)
-        };
-        match sound() {
+        match head.check() {
             Ok(key) => {
                 self.batch.changes.push(Change {
                     key,
@@ -412,9 +419,33 @@ impl<'a> Builder<'a> {
         }
         kept.sort_unstable();
         let mut reject = self.bare_reject(head, place, self.reason_of(fault));
-        reject.keep_cells(record, &binding.shape, &kept);
+        // The primary key column repeats `Id`, so it still tells whose row this is.
+        let key_cell = binding
+            .key_column
+            .and_then(|at| record.cell(binding.cells[at]?));
+        reject.key = reject
+            .key
+            .or_else(|| Value::parse(key_cell?, Type::Guid).ok()?.key());
+        if !(self.settings.is_restricted() && self.may_be_shifted(record, head)) {
+            reject.keep_cells(record, &binding.shape, &kept);
+        }
         self.reject_bytes += 2 * reject.raw.len();
         self.batch.rejects.push(reject);
+    }
+
+    /// Whether a stray comma may have put a hidden value into another column. Such a row fits a
+    /// model with appended columns, and shows by a bad head or by several bad cells.
+    fn may_be_shifted(&self, record: &impl Record, head: &Head) -> bool {
+        let binding = &self.binding;
+        let is_misfit = |(column, cell): (&Column, &Option<usize>)| {
+            let cell = cell.and_then(|at| record.cell(at));
+            cell.is_some_and(|cell| Value::parse(cell, column.kind).is_err())
+        };
+        let cells = self.batch.structure.columns.iter().zip(&binding.cells);
+        let last_of_head = binding.head.all().max().unwrap_or_default();
+        let has_appended_cells = record.cell(last_of_head + 1).is_some();
+        head.check().is_err()
+            || (has_appended_cells && cells.filter(|it| is_misfit(*it)).count() > 1)
     }
 
     /// Adds a row whose cells cannot be told apart. Its text is kept only if all of the table may be.
@@ -467,7 +498,7 @@ impl<'a> Builder<'a> {
 
     /// Whether the source should `flush` at its next chance.
     pub fn is_full(&self) -> bool {
-        let records = self.batch.kept();
+        let records = self.batch.records();
         records >= self.sizes.rows
             || self.batch.rows.reservation.is_some()
             || self.batch.rows.bytes() + self.reject_bytes + records * BYTES_PER_CHANGE

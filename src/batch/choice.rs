@@ -2,10 +2,11 @@
 //!
 //! A typo must not copy a column that was meant to stay out.
 
+use super::companies::{company_column_gone, names_no_company};
 use super::screen::Screen;
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::schema::{
-    Column, HEAD, OPERATIONAL, Shape, Structure, TableName, is_head, position, source_name,
+    Column, HEAD, OPERATIONAL, Shape, Structure, TableName, Type, is_head, position, source_name,
 };
 use crate::settings::{Mask, MaskRule, TableRules, TableSettings, is_pattern, means};
 
@@ -37,6 +38,7 @@ impl Choice<'_> {
         if let Some(condition) = &self.settings.filter.condition {
             condition.check(&columns)?;
         }
+        check_restrictions(self.settings, &columns, self.structure)?;
         Screen::new(&self.settings.filter, &columns).map(drop)
     }
 
@@ -75,12 +77,14 @@ impl Choice<'_> {
         let mut columns = self.structure.columns.iter();
         let stored = columns.find(|column| rule.covers_column(source_name(&column.name)));
         let (cause, remedy) = match stored {
+            _ if rule.mask == Mask::Keep => return Ok(()),
             _ if is_head(name) || self.structure.identifies_rows(name) => (
                 "a key, version or Sink column, which cannot be masked".to_owned(),
                 "Remove the mask.",
             ),
             Some(column @ Column { kind, .. })
                 if rule.mask == Mask::Hash
+                    && !kind.is_text()
                     && self.settings.mask_of(self.structure, column).is_none() =>
             {
                 (
@@ -110,5 +114,71 @@ impl Choice<'_> {
             )),
             Some(name) => Err(self.unknown("`indexes`", name)),
         }
+    }
+}
+
+/// Fails if `companies` or a mask cannot be applied to rows with these columns. Each model of an
+/// export is checked, since a column may come or go at any time.
+pub fn check_restrictions(
+    settings: &TableSettings,
+    columns: &[Column],
+    structure: &Structure,
+) -> Result<()> {
+    if !settings.fails_closed {
+        return Ok(());
+    }
+    check_company_column(settings, columns, structure)?;
+    let is_passed_over = |column: &&Column| {
+        column.kind != Type::Bool
+            && settings.selects(source_name(&column.name))
+            && !structure.identifies_rows(&column.name)
+            && settings.mask_rule(column).is_none()
+    };
+    for rule in settings.masks.iter().filter(|rule| rule.mask == Mask::Hash) {
+        let covered = structure
+            .columns
+            .iter()
+            .filter(|it| rule.covers_column(source_name(&it.name)));
+        let names: Vec<_> = covered
+            .filter(is_passed_over)
+            .map(|it| source_name(&it.name))
+            .collect();
+        if let Some(first) = names.first() {
+            return Err(Error::new(
+                Kind::Schema,
+                format!(
+                    "the mask `{rule}` is `hash`, which is for text, and it matches `{}`",
+                    names.join("`, `")
+                ),
+                format!(
+                    "In [mask], give each of these `null` or `keep`, as in \"{first}\" = \"null\"."
+                ),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_company_column(
+    settings: &TableSettings,
+    columns: &[Column],
+    structure: &Structure,
+) -> Result<()> {
+    let filter = &settings.filter;
+    if filter.companies.is_empty() || filter.company_place(columns).is_some() {
+        return Ok(());
+    }
+    match (
+        &filter.company_column,
+        filter.company_place(&structure.columns),
+    ) {
+        (_, Some(_)) => Err(company_column_gone()),
+        (Some(named), None) => Err(Error::new(
+            Kind::Name,
+            format!("the table's company is in `{named}`, and the source has no column for that"),
+            "Correct `company_column` in the table's section.",
+        )),
+        (None, None) if settings.is_shared => Ok(()),
+        (None, None) => Err(names_no_company()),
     }
 }

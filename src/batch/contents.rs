@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::change::{Change, Order, Reject};
+use super::companies::CompanyNotes;
 use super::progress::Progress;
 use super::rows::Rows;
 use crate::error::Error;
@@ -16,8 +17,7 @@ pub struct Batch {
     pub changes: Vec<Change>,
     pub rows: Rows,
     pub rejects: Vec<Reject>,
-    /// How many records were of companies that are not copied. Nothing else is kept of them.
-    pub dropped: usize,
+    pub companies: CompanyNotes,
     pub progress: Progress,
     pub warnings: Vec<String>,
     /// Something that only a reload mends, though the table goes on.
@@ -34,7 +34,7 @@ impl Batch {
             changes: Vec::new(),
             rows: Rows::default(),
             rejects: Vec::new(),
-            dropped: 0,
+            companies: CompanyNotes::default(),
             progress: Progress::default(),
             warnings: Vec::new(),
             attention: None,
@@ -46,7 +46,7 @@ impl Batch {
     pub fn bytes(&self) -> usize {
         const PER_RECORD: usize = 400;
         let rejects = self.rejects.iter().map(|reject| 2 * reject.raw.len());
-        self.rows.bytes() + rejects.sum::<usize>() + self.kept() * PER_RECORD
+        self.rows.bytes() + rejects.sum::<usize>() + self.records() * PER_RECORD
     }
 
     /// Whether other large items wait until it is dropped.
@@ -56,10 +56,6 @@ impl Batch {
 
     /// How many records were read into it.
     pub fn records(&self) -> usize {
-        self.kept() + self.dropped
-    }
-
-    pub(super) fn kept(&self) -> usize {
         self.changes.len() + self.rejects.len()
     }
 }

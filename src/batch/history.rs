@@ -139,8 +139,8 @@ impl News {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Applied,
-    /// A full read has them in its shadow table, and may never apply them.
-    Pending,
+    /// A full read has already made the table's row and its current version what they should be.
+    PastVersions,
 }
 
 /// How much of a key's stored versions a `Timeline` holds.
@@ -236,8 +236,8 @@ impl Draft {
         };
         let (winner, is_newer) = known.meet(rank);
         *known = winner;
-        // The current version keeps the table's cells until the table itself changes.
-        let is_current = effect == Effect::Pending && self.live == Some(id) && cells.is_none();
+        // The current version keeps the cells of the table's row.
+        let is_current = effect == Effect::PastVersions && self.live == Some(id) && cells.is_none();
         if is_newer && !is_current {
             *cells = Some(row);
         }
@@ -279,7 +279,7 @@ impl Draft {
         let mut first_of_higher = None;
         for (id, (rank, _)) in falling {
             if self.live == Some(*id) {
-                // What is above the live version is pending, and has ended nothing yet.
+                // Nothing above the live version has ended it, nor what is below it.
                 first_of_higher = None;
             }
             let deletes = self.endings.iter().filter_map(|ending| ending.of(*rank));

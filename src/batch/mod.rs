@@ -2,7 +2,10 @@
 
 mod builder;
 mod change;
+mod children;
 mod choice;
+pub mod companies;
+mod company_cells;
 mod contents;
 mod cursor;
 mod evolve;
@@ -19,7 +22,7 @@ pub mod screen;
 pub mod winner;
 
 pub use builder::{Builder, Input, Sizes};
-pub use change::{Content, Order, Rank, Reject};
+pub use change::{Change, Content, Order, Rank, Reject};
 pub use choice::Choice;
 pub use contents::Batch;
 pub use cursor::Cursor;
@@ -27,4 +30,5 @@ pub use evolve::evolve;
 pub use memory::{LARGE, Reservation, capacity_for};
 pub use progress::{Progress, Reach, share};
 pub use record::{Record, RecordKind};
+pub use rejects::has_sound_head;
 pub use rows::{Row, Rows};

@@ -115,6 +115,14 @@ impl Head {
         }
     }
 
+    /// The key, if all of the head can be read.
+    pub fn check(&self) -> Result<Key, Fault> {
+        self.version?;
+        self.kind?;
+        self.check_times()?;
+        self.key
+    }
+
     pub fn check_times(&self) -> Result<(), Fault> {
         self.created?;
         self.modified?;

@@ -4,8 +4,8 @@ use serde::Serializer as _;
 
 use super::change::Reject;
 use super::memory::capacity_for;
-use super::record::Record;
-use crate::schema::Shape;
+use super::record::{Head, HeadCells, Record};
+use crate::schema::{Column, Shape, Type};
 
 /// A quarantined row is stored as written and as cells. Above this size it is stored once.
 const LARGEST_REPLAYED: usize = 16 << 20;
@@ -45,4 +45,15 @@ fn json_object(record: &impl Record, shape: &Shape, kept: &[usize]) -> Option<St
     let mut json = serde_json::Serializer::new(Vec::with_capacity(capacity_for(size)));
     json.collect_map(cells).ok()?;
     String::from_utf8(json.into_inner()).ok()
+}
+
+/// Whether the cells of a quarantine entry have a head that can be read. If not, the row may be shifted.
+pub fn has_sound_head(cells: &serde_json::Map<String, serde_json::Value>) -> bool {
+    let columns = cells.keys().map(|name| Column::new(name, Type::LONG_TEXT));
+    let shape = Shape {
+        columns: columns.collect(),
+        key: None,
+    };
+    let record: Vec<_> = cells.values().map(|cell| cell.as_str()).collect();
+    Head::read(&record, &HeadCells::of(&shape)).check().is_ok()
 }

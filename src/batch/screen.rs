@@ -4,17 +4,7 @@ use super::record::Record;
 use crate::condition::{Evaluator, Slot, Verdict};
 use crate::error::Result;
 use crate::schema::{Column, Decimal, Type, Value};
-use crate::settings::{Filter, company_column};
-
-/// What becomes of the rows of companies that are not copied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum OtherCompanies {
-    /// A record never changes company, so no trace of it is needed.
-    #[default]
-    Dropped,
-    /// The table may hold such rows and cannot tell which, so their keys must reach it.
-    Withheld,
-}
+use crate::settings::Filter;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -29,6 +19,7 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct Screen {
     filter: Filter,
+    /// None also where a parent names the company.
     company: Option<Slot>,
     condition: Option<Evaluator>,
 }
@@ -37,7 +28,7 @@ impl Screen {
     pub fn new(filter: &Filter, columns: &[Column]) -> Result<Self> {
         let filter = filter.for_columns(columns);
         let mut company = None;
-        if let (Some(at), false) = (company_column(columns), filter.companies.is_empty()) {
+        if let (Some(at), None) = (filter.company_place(columns), filter.parent()) {
             company = Some(Slot {
                 name: columns[at].name.clone(),
                 found: Some((at, Type::LONG_TEXT)),

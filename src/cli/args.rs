@@ -13,8 +13,8 @@ const EXAMPLES: &str = "Examples:
   tidemark doctor                                   check access before the first sync
   tidemark verify --table account --repair          find and mend differences
 
-Settings come from flags, else TIDEMARK_* variables, else ./tidemark.toml.
-Exit codes: 0 all is well; 1 something needs attention; 2 the call or the settings are wrong.";
+Settings come from flags, else TIDEMARK_* variables, else ./tidemark.toml, else what the target remembers.
+Exit codes: 0 all is well; 1 something needs attention; 2 the call or the settings are wrong, or consent is needed.";
 
 #[derive(Parser)]
 #[command(name = "tidemark", version, about, after_help = EXAMPLES)]
@@ -24,6 +24,9 @@ pub struct Cli {
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,
+    /// Consent to removing what is stored, or copying what was hidden, without being asked
+    #[arg(long, global = true)]
+    pub yes: bool,
     /// The settings file [default: tidemark.toml]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -38,7 +41,7 @@ pub struct Tables {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a commented tidemark.toml, with any settings that are given as flags
+    /// Write a tidemark.toml: the remembered settings or examples, and any that are given as flags
     #[command(after_help = "Example: tidemark init --source sample --tables 'cust*'")]
     Init,
     /// List the source's tables, or the columns of one

@@ -14,15 +14,20 @@ use tracing_subscriber::fmt::writer::MakeWriterExt;
 use tracing_subscriber::prelude::*;
 
 use super::args::{self, Changes, Cli, Command, FeedFormat, FeedKind, Quarantine};
-use super::{listings, show};
+use super::{ask, listings, show};
 use crate::destination::feed::Wanted;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, printable};
 use crate::host;
 use crate::operate::changes::{self, Format};
 use crate::operate::doctor::{self, Outcome};
-use crate::operate::{erase, forget, page, plan, profile, quarantine, status, tables, verify};
+use crate::operate::profile::{self, Written};
+use crate::operate::recall::{Recalled, recall, recall_if_reachable};
+use crate::operate::{
+    erase, every_profile, forget, page, plan, quarantine, status, tables, verify,
+};
 use crate::schema::TableName;
 use crate::settings::Inputs;
+use crate::sync::consent::{Operator, Risk};
 use crate::sync::{Engine, Reload, Report, Run, TableReport};
 
 const WELL: u8 = 0;
@@ -34,19 +39,21 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     start_logs(matches!(cli.command, Command::Serve));
     let (inputs, printer) = (cli.inputs(&matches), Printer { json: cli.json });
-    ExitCode::from(run(cli.command, inputs, printer).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error} [{}]", error.kind);
-        printer.print(
-            &json!({ "error": error, "tables": [] }),
-            |_| String::new(),
-            false,
-        );
-        if error.kind == Kind::Settings {
-            WRONG_CALL
-        } else {
-            ATTENTION
-        }
-    }))
+    ExitCode::from(
+        run(cli.command, inputs, printer, cli.yes).unwrap_or_else(|error| {
+            let _ = writeln!(std::io::stderr(), "error: {error} [{}]", error.kind);
+            printer.print(
+                &json!({ "error": error, "tables": [] }),
+                |_| String::new(),
+                false,
+            );
+            if error.kind == Kind::Settings {
+                WRONG_CALL
+            } else {
+                ATTENTION
+            }
+        }),
+    )
 }
 
 /// The Functions host takes stdout for information and stderr for errors. Libraries are not let in: they may log values.
@@ -88,29 +95,63 @@ impl Printer {
     }
 }
 
-fn run(command: Command, inputs: Inputs, out: Printer) -> Result<u8> {
-    let engine = || inputs.load().map(Engine::new);
+fn tell(recalled: &Recalled) {
+    if let Some(notice) = recalled.notice() {
+        let _ = writeln!(std::io::stderr(), "{}", printable(&notice));
+    }
+}
+
+fn run(command: Command, inputs: Inputs, out: Printer, has_consent: bool) -> Result<u8> {
+    let engine = || {
+        recall(&inputs)
+            .inspect(tell)
+            .map(|recalled| recalled.engine)
+    };
+    // It draws nothing unless stderr is a terminal, and nothing before a sync starts it.
+    let spinner = ProgressBar::new_spinner().with_message("looking for work");
+    let ask = |risks: &[Risk]| spinner.suspend(|| ask::ask(risks));
+    let operator = if has_consent {
+        Operator::Agrees
+    } else {
+        Operator::Asked(&ask)
+    };
+    let console = Console {
+        out,
+        spinner: &spinner,
+        operator,
+    };
     Ok(match command {
         Command::Init => {
-            let path = profile::init(&inputs)?;
+            let Written { path, notice } = profile::init(&inputs)?;
+            let notice = notice.map(|it| printable(&it) + " ").unwrap_or_default();
             let text = format!(
-                "Wrote {}. Edit it, then run `tidemark doctor`.\n",
+                "Wrote {}. {notice}Edit it, then run `tidemark doctor`.\n",
                 path.display()
             );
             out.print(&json!({ "file": path }), |_| text, false)
         }
-        Command::List { name: None } => {
-            out.print(&tables::list(&engine()?)?, listings::tables, false)
+        Command::List { name } => {
+            let (recalled, unreached) = recall_if_reachable(&inputs)?;
+            tell(&recalled);
+            match name {
+                None => out.print(
+                    &tables::list(&recalled.engine, unreached)?,
+                    listings::tables,
+                    false,
+                ),
+                Some(name) => out.print(
+                    &tables::describe(&recalled.engine.settings, &name)?,
+                    listings::columns,
+                    false,
+                ),
+            }
         }
-        Command::List { name: Some(name) } => out.print(
-            &tables::describe(&inputs.load()?, &name)?,
-            listings::columns,
+        Command::Settings => out.print(
+            &profile::remembered(&Engine::new(inputs.load()?))?,
+            listings::settings,
             false,
         ),
-        Command::Settings => {
-            out.print(&profile::remembered(&engine()?)?, listings::settings, false)
-        }
-        Command::Sync(tables) => sync(&engine()?, &tables.only, out, Engine::sync)?,
+        Command::Sync(tables) => sync(&engine()?, &tables.only, console, Engine::sync)?,
         Command::Reload {
             named,
             from,
@@ -125,12 +166,16 @@ fn run(command: Command, inputs: Inputs, out: Printer) -> Result<u8> {
                 force,
                 detach,
             };
-            sync(&engine()?, &named, out, |engine, run| {
+            sync(&engine()?, &named, console, |engine, run| {
                 crate::sync::reload(engine, reload, run)
             })?
         }
         Command::Status { html } => {
-            let overview = status::overview(&engine()?)?;
+            let overview = if inputs.file()?.is_some() || inputs.gives("source") {
+                status::overview(&engine()?)?
+            } else {
+                every_profile::overview(&inputs, tell)?
+            };
             if let Some(path) = html {
                 std::fs::write(&path, page::render(&overview))
                     .map_err(|cause| Error::file(&path, cause))?;
@@ -178,7 +223,7 @@ fn run(command: Command, inputs: Inputs, out: Printer) -> Result<u8> {
             false,
         ),
         Command::Forget { table, drop } => out.print(
-            &forget::forget(&engine()?, &table, drop)?,
+            &forget::forget(&engine()?, &table, drop, operator)?,
             show::forgotten,
             false,
         ),
@@ -191,7 +236,7 @@ fn run(command: Command, inputs: Inputs, out: Printer) -> Result<u8> {
             )
         }
         Command::Quarantine(Quarantine::Replay { ids, narrowed }) => {
-            let replayed = quarantine::replay(&engine()?, &narrowed.only, &ids)?;
+            let replayed = quarantine::replay(&engine()?, &narrowed.only, &ids, operator)?;
             out.print(&replayed, show::replayed, !replayed.entries.is_empty())
         }
         Command::Quarantine(Quarantine::Drop {
@@ -237,14 +282,24 @@ fn run(command: Command, inputs: Inputs, out: Printer) -> Result<u8> {
     })
 }
 
+/// The user's side of a sync.
+#[derive(Clone, Copy)]
+struct Console<'a> {
+    out: Printer,
+    spinner: &'a ProgressBar,
+    operator: Operator<'a>,
+}
+
 fn sync(
     engine: &Engine,
     only: &[TableName],
-    out: Printer,
+    Console {
+        out,
+        spinner,
+        operator,
+    }: Console<'_>,
     work: impl FnOnce(&Engine, Run<'_>) -> Result<Report>,
 ) -> Result<u8> {
-    // It draws nothing unless stderr is a terminal.
-    let spinner = ProgressBar::new_spinner().with_message("looking for work");
     spinner.enable_steady_tick(Duration::from_millis(200));
     let progress = |table: &TableReport| spinner.set_message(show::progress(table));
     let report = work(
@@ -253,6 +308,7 @@ fn sync(
             only,
             budget: engine.settings.time_budget,
             progress: Some(&progress),
+            operator,
             ..Default::default()
         },
     );
@@ -260,6 +316,15 @@ fn sync(
     let report = report?;
     let code = out.print(&report, show::report, report.needs_attention());
     let _ = std::io::stderr().write_all(show::troubles(&report).as_bytes());
+    let lacks_consent = report.tables.iter().any(|table| table.lacks_consent);
+    if lacks_consent {
+        let _ = writeln!(
+            std::io::stderr(),
+            "To go on, run: {}",
+            super::ask::command_with_yes()
+        );
+        return Ok(WRONG_CALL);
+    }
     Ok(code)
 }
 

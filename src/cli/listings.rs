@@ -2,7 +2,6 @@
 
 use super::grid::{cells, grid, notes};
 use crate::operate::tables::{Described, Listing};
-use crate::settings::GivenBy;
 use crate::sync::profile::Profile;
 
 fn yes_or_no(is_so: bool) -> &'static str {
@@ -43,11 +42,7 @@ pub fn columns(table: &Described) -> String {
 }
 
 pub fn settings(profile: &Profile) -> String {
-    let origin = match profile.settings.given_by {
-        GivenBy::File => "a settings file",
-        GivenBy::Serve => "the function app's settings",
-        GivenBy::Command => "flags and variables",
-    };
+    let origin = profile.settings.given_by.in_words();
     format!(
         "# These last came from {origin}. The target, and a source with a secret, are left out.\n{}",
         profile.settings.toml

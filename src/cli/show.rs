@@ -12,9 +12,9 @@ use crate::operate::quarantine::Replayed;
 use crate::operate::status::{Overview, TableStatus};
 use crate::operate::verify::Findings;
 use crate::operate::views::ViewFinding;
-use crate::operate::words::{age, counted, moment, span};
 use crate::schema::Time;
 use crate::sync::{Report, TableReport};
+use crate::words::{age, counted, moment, span};
 
 fn troubled_views(views: &[ViewFinding]) -> String {
     let (troubled, behind): (Vec<_>, Vec<_>) = views.iter().partition(|it| it.error.is_some());

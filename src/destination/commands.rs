@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::connection::{Command, Load, RowAt};
-use super::names::{Object, Place};
+use super::names::{Object, Owner, Place};
 use super::objects::{Role, is_bulk_loadable};
 use super::plan::{Route, ShadowEnd, Write, WritePlan};
 use super::sql::{Dialect, Numbering, Redefinition, Statement, rep};
+use crate::batch::companies::ParentRow;
 use crate::batch::history::{Ending, HistoryWrites, VersionWrite};
 use crate::batch::merge::RowWrite;
 use crate::batch::quarantine::QuarantineWrites;
 use crate::batch::winner::{Op, Rank, Tombstone};
-use crate::batch::{Row, Rows};
+use crate::batch::{Change, Content, Row, Rows};
 use crate::error::Result;
-use crate::schema::{Column, Key, Structure, Value, source_name};
+use crate::schema::{Column, Key, Structure, Value, key_of_recid, source_name};
 use crate::settings::Staging;
 
 pub struct Commands<'a> {
@@ -81,6 +82,12 @@ impl<'a> Commands<'a> {
                 self.tombstones(plan, *place, writes);
             }
             Write::History(writes) => self.history(plan, writes)?,
+            Write::ShadowVersions(changes) => self.shadow_versions(plan, changes)?,
+            Write::Companies(place, rows) => self.companies(state.owner(*place), rows),
+            Write::ClearCompanies => {
+                let clear = |place| dialect.clear(&rep::COMPANIES, state.owner(place));
+                self.run([Place::Main, Place::Shadow].map(clear));
+            }
             Write::AlignHistory { after, through } => {
                 self.run(dialect.align_history(state, *after, *through, plan.stamp)?);
             }
@@ -100,6 +107,9 @@ impl<'a> Commands<'a> {
                 }
                 if *shadow {
                     self.run([dialect.delete_key(&state.table(Place::Shadow), column, *key)]);
+                }
+                if state.full_read().is_some_and(|read| read.has_versions) {
+                    self.run([dialect.delete_key(&state.shadow_versions(), column, *key)]);
                 }
                 for place in [Place::Main, Place::Shadow] {
                     self.run([dialect.delete_by_keys(
@@ -368,6 +378,58 @@ impl<'a> Commands<'a> {
         )
     }
 
+    fn shadow_versions(&mut self, plan: &'a WritePlan, changes: &'a [Change]) -> Result<()> {
+        let structure = &**plan.after.made_structure()?;
+        let row = move |n: usize, out: &mut Vec<Value<'a>>| {
+            let Change {
+                key, rank, content, ..
+            } = changes[n];
+            // `Session::shadow_versions` reads these back.
+            let (row, op) = match content {
+                Content::Upsert(row) => (Some(row), Op::Insert),
+                Content::Withheld => (None, Op::Flag),
+                Content::Delete => (None, Op::Remove),
+            };
+            source_values(structure, key, rank, row, &plan.rows, out);
+            out.extend([Value::Int(op as i64), Value::Null, Value::Null]);
+        };
+        let columns = Role::Stage.columns(structure);
+        self.load(
+            &plan.after.shadow_versions(),
+            columns,
+            changes.len(),
+            Box::new(row),
+        );
+        Ok(())
+    }
+
+    fn companies(&mut self, owner: Owner, rows: &'a [ParentRow]) {
+        if rows.is_empty() {
+            return;
+        }
+        let keys = rows.iter().map(|row| key_of_recid(row.recid));
+        self.run([self.dialect.delete_by_keys(&rep::COMPANIES, owner, keys)]);
+        let row = move |n: usize, out: &mut Vec<Value<'a>>| {
+            let ParentRow {
+                recid,
+                version,
+                company,
+            } = &rows[n];
+            out.extend::<[Value<'a>; 4]>([
+                owner.number().into(),
+                key_of_recid(*recid).into(),
+                (*version).into(),
+                company.into(),
+            ]);
+        };
+        self.load(
+            &rep::COMPANIES.object(),
+            rep::COMPANIES.columns(),
+            rows.len(),
+            Box::new(row),
+        );
+    }
+
     fn quarantine(&mut self, plan: &'a WritePlan, place: Place, writes: &'a QuarantineWrites) {
         let owner = plan.after.owner(place);
         if !writes.cleared.is_empty() {
@@ -407,10 +469,21 @@ impl<'a> Commands<'a> {
         match end {
             ShadowEnd::Abandoned => self.run([dialect.clear(&rep::QUARANTINE, shadow)]),
             ShadowEnd::Applied => self.run([dialect.clear(&rep::QUARANTINE, main)]),
-            ShadowEnd::AppliedInPart => self.run([dialect.delete_shared_entries(main, shadow)]),
+            ShadowEnd::AppliedInPart => {
+                self.run([dialect.delete_shared(&rep::QUARANTINE, main, shadow)])
+            }
         }
         if end != ShadowEnd::Abandoned {
-            self.run([dialect.move_entries(shadow, main)]);
+            self.run([dialect.move_rows(&rep::QUARANTINE, shadow, main)]);
+        }
+        match end {
+            _ if plan.after.settings.parent_column.is_none() => {}
+            ShadowEnd::Abandoned => self.run([dialect.clear(&rep::COMPANIES, shadow)]),
+            // A parent that the read lacks may still have children.
+            ShadowEnd::Applied | ShadowEnd::AppliedInPart => self.run([
+                dialect.delete_shared(&rep::COMPANIES, main, shadow),
+                dialect.move_rows(&rep::COMPANIES, shadow, main),
+            ]),
         }
     }
 }

@@ -135,3 +135,6 @@ pub fn conflict() -> Error {
         "Try again.",
     )
 }
+
+/// Stands for a message of the database that may quote a cell's value.
+pub(super) const TEXT_LEFT_OUT: &str = "its text is left out, since it may quote a stored value";

@@ -9,7 +9,7 @@ use super::objects::Role;
 use super::session::Session;
 use super::state::{Completeness, TableState};
 use crate::error::{Error, Kind, Result};
-use crate::schema::{Column, ID, Key, RECID, Time, Type, Value, position, recid_of};
+use crate::schema::{Column, ID, Key, RECID, Time, Type, Value, position, recid_of, source_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wanted {
@@ -196,6 +196,13 @@ impl<'a> Feed<'a> {
                 self.token.through,
             )),
         };
+        // A table that predates the rules may still hold the values of an excluded column.
+        let is_excluded = |column: &Column| {
+            position(&structure.columns, &column.name).is_some()
+                && !structure.identifies_rows(&column.name)
+                && !self.state.settings.selects(source_name(&column.name))
+        };
+        let is_excluded: Vec<_> = self.columns.iter().map(is_excluded).collect();
         let table = self.state.table(Place::Main);
         let query = self
             .session
@@ -206,6 +213,7 @@ impl<'a> Feed<'a> {
                 Value::Null if structure.fno && column.name.eq_ignore_ascii_case(RECID) => {
                     Value::Int(recid_of(row[0].key().unwrap_or(Key::nil())))
                 }
+                _ if is_excluded[at] => Value::Null,
                 value => value.cast(column.kind),
             };
             each(

@@ -54,7 +54,7 @@ impl GroupRun {
 
     pub fn failure(&self) -> Option<Error> {
         let message = format!("`after_sync` failed: {}", self.error.as_ref()?);
-        let remedy = "Mend the statement, or give it more time. The tables are not affected, and the next sync tries again.";
+        let remedy = "Run the statement yourself to see more. Mend it, or give it more time. The tables are not affected, and the next sync tries again.";
         Some(Error::new(Kind::Database, message, remedy))
     }
 }

@@ -121,13 +121,16 @@ impl Health {
 }
 
 /// Why the table may be wrong until someone acts.
-pub fn attention(state: &TableState) -> Option<Error> {
+fn attention(state: &TableState) -> Option<Error> {
     let facts = &state.facts;
     if facts.alarm.is_some() {
         return facts.alarm.clone();
     }
     if facts.left_export {
         return Some(Health::left_export());
+    }
+    if facts.uncovered.is_some() {
+        return facts.uncovered.clone();
     }
     // A full read that is under way is the remedy for the rest, and settles them when it ends.
     if state.full_read().is_some() {

@@ -9,13 +9,16 @@ use super::names::{Object, Owner, Place};
 use super::session::Session;
 use super::sql::{Statement, VersionsOf, rep};
 use super::state::{Paging, TableState};
+use crate::batch::companies::ParentRow;
 use crate::batch::history::{Ending, Timeline, Version};
 use crate::batch::merge::StoredKeys;
 use crate::batch::quarantine::Quarantined;
-use crate::batch::winner::{Deletes, Rank, StoredRow, Tombstone};
+use crate::batch::winner::{Deletes, Op, Rank, StoredRow, Tombstone};
+use crate::batch::{Change, Content, Row};
 use crate::error::Result;
 use crate::schema::{
-    Column, HEAD, ID, Key, RECID, Structure, TableName, Time, Type, Value, position,
+    Column, HEAD, ID, Key, RECID, Structure, TableName, Time, Type, Value, key_of_recid, position,
+    recid_of,
 };
 
 /// A table's rows with their tombstones and quarantine, or those of its shadow.
@@ -31,7 +34,10 @@ impl Store {
     pub fn new(state: &TableState, place: Place) -> Result<Self> {
         Ok(Self {
             table: state.table(place),
-            history: state.history(),
+            history: match place {
+                Place::Main => state.history(),
+                Place::Shadow => state.shadow_versions(),
+            },
             owner: state.owner(place),
             structure: state.made_structure()?.clone(),
         })
@@ -258,6 +264,67 @@ impl Session {
         })
     }
 
+    /// Streams the changes of these keys that a full read has kept for the history. `keep` is given
+    /// the cells of each upsert.
+    pub fn shadow_versions(
+        &self,
+        shadow: &Store,
+        keys: &[Key],
+        mut keep: impl FnMut(&mut dyn Iterator<Item = Value<'_>>) -> Row,
+    ) -> Result<Vec<Change>> {
+        let mut columns = shadow.structure.source_columns();
+        columns.push(Column::new("_op", Type::Int));
+        let keys = self.dialect.key_list(keys.iter().copied());
+        let query =
+            self.dialect
+                .select_by_keys(&shadow.history, &shadow.structure.key, &columns, &keys);
+        let mut changes = Vec::new();
+        self.connection.read(&[query], &mut |_, row| {
+            let cells = row[1 + HEAD.len()..].iter().zip(&shadow.structure.columns);
+            let content = match row[columns.len()].int() {
+                Some(op) if op == Op::Remove as i64 => Content::Delete,
+                Some(op) if op == Op::Flag as i64 => Content::Withheld,
+                _ => Content::Upsert(keep(
+                    &mut cells.map(|(value, column)| value.cast(column.kind)),
+                )),
+            };
+            let rank = Rank {
+                first: row[2].time(),
+                sink: row[3].time(),
+                version: row[4].int(),
+            };
+            changes.push(Change {
+                key: row[0].key().unwrap_or_default(),
+                rank,
+                content,
+                settled: false,
+            });
+            Ok(())
+        })?;
+        Ok(changes)
+    }
+
+    /// What a parent table, or its shadow, has noted of these records.
+    pub fn companies(
+        &self,
+        (parent, place): (&TableState, Place),
+        recids: impl IntoIterator<Item = i64>,
+    ) -> Result<HashMap<i64, ParentRow>> {
+        let keys: Vec<_> = recids.into_iter().map(key_of_recid).collect();
+        if keys.is_empty() {
+            return Ok(HashMap::default());
+        }
+        let query = self
+            .dialect
+            .find_companies(parent.owner(place), &self.dialect.key_list(keys));
+        let rows = self.rows(query, |row| ParentRow {
+            recid: recid_of(row[0].key().unwrap_or_default()),
+            version: row[1].int(),
+            company: row[2].to_string(),
+        })?;
+        Ok(rows.into_iter().map(|row| (row.recid, row)).collect())
+    }
+
     /// The next keys in the database's own order, which for SQL Server is not that of `Key`.
     /// Each comes with whether it is that of a live row.
     pub fn page_of_keys(
@@ -295,9 +362,12 @@ impl Session {
 
     /// A table's quarantine, lowest versions first.
     pub fn entries(&self, state: &TableState) -> Result<Vec<Entry>> {
-        self.rows(
-            self.dialect.quarantine_entries(state.owner(Place::Main)),
-            |row| Entry {
+        self.entries_of(state, Place::Main)
+    }
+
+    pub fn entries_of(&self, state: &TableState, place: Place) -> Result<Vec<Entry>> {
+        self.rows(self.dialect.quarantine_entries(state.owner(place)), |row| {
+            Entry {
                 table: state.name.clone(),
                 id: row[0].int().unwrap_or_default(),
                 key: row[1].key(),
@@ -306,8 +376,8 @@ impl Session {
                 raw: row[4].to_string(),
                 cells: row[5].string(),
                 quarantined_utc: row[6].time(),
-            },
-        )
+            }
+        })
     }
 }
 

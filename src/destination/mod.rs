@@ -7,6 +7,7 @@ mod access;
 mod commands;
 mod connect;
 mod connection;
+mod counts;
 pub mod feed;
 mod group_run;
 mod groups;
@@ -32,6 +33,7 @@ mod views;
 
 pub use connect::{column_type, connector, scratch};
 pub use connection::{Access, Connector, conflict};
+pub use counts::Tally;
 pub use group_run::{GroupRun, UserStatement};
 pub use groups::{WHOLE_PROFILE, complete_through, is_whole};
 pub use health::{Health, Observed, Staleness, Status};
@@ -40,8 +42,9 @@ pub use names::{Place, check_table_name};
 pub use plan::{Note, Route, RunEntry, ShadowEnd, Write, WritePlan};
 pub use runs::RecentRun;
 pub use session::Session;
+pub use sql::Lacking;
 pub use state::{
-    Backfill, Completeness, FullRead, Gap, LoadProgress, Outdated, Paging, Pass, Phase, Position,
+    Backfill, Companies, Completeness, FullRead, Gap, LoadProgress, Paging, Pass, Phase, Position,
     Scrub, ScrubPass, TableState,
 };
 pub use stored::Stored;

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::names::Place;
 use super::objects::Alteration;
 use super::state::TableState;
+use crate::batch::companies::ParentRow;
 use crate::batch::history::HistoryWrites;
 use crate::batch::merge::{Counts, RowWrite};
 use crate::batch::quarantine::QuarantineWrites;
-use crate::batch::{Cursor, Rows};
+use crate::batch::{Change, Cursor, Rows};
 use crate::schema::{Key, TableName, Time};
 
 /// It is committed whole or not at all, and only if the table's state is still `before`.
@@ -54,6 +55,15 @@ impl WritePlan {
         let shadow = self.after.table(Place::Shadow);
         self.writes
             .push(Write::Alter(Alteration::DropTable(shadow)));
+        if self
+            .before
+            .full_read()
+            .is_some_and(|read| read.has_versions)
+        {
+            let versions = self.after.shadow_versions();
+            self.writes
+                .push(Write::Alter(Alteration::DropTable(versions)));
+        }
         self.writes.push(Write::DropShadow(end));
     }
 
@@ -80,6 +90,12 @@ pub enum Write {
         writes: Vec<RowWrite>,
     },
     History(HistoryWrites),
+    /// Keeps the changes of a full read for the history, which gets them once all is read.
+    ShadowVersions(Vec<Change>),
+    /// Notes the companies of a parent table's records, in place of any that were noted.
+    Companies(Place, Vec<ParentRow>),
+    /// The table's children go by another column now, or it has none any more.
+    ClearCompanies,
     /// Makes the live rows with keys in this range, and no others, current in the history.
     AlignHistory {
         after: Option<Key>,

@@ -1,8 +1,4 @@
 //! A table's state as a row of `_rep.tables`.
-//!
-//! The JSON keeps every field of format 1 with its meaning, since a release of that format may
-//! take turns with this one. That release drops the fields that it does not know when it saves, so
-//! each of them has a default that is safe.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,16 +6,16 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::health::{self, Health, Status};
+use super::health::{Health, Status};
 use super::names::TableId;
 use super::state::{
-    Completeness, Facts, FullRead, Gap, LoadProgress, Made, Outdated, Paging, Pass, Phase,
-    Position, Scrub, TableState, Unknown,
+    Backfill, Companies, Completeness, Facts, FullRead, Gap, LoadProgress, Made, Paging, Pass,
+    Phase, Position, Scrub, TableState,
 };
 use crate::batch::{Cursor, Reach};
 use crate::error::{Error, Kind, Result};
-use crate::schema::{TableName, Value};
-use crate::settings::TableSettings;
+use crate::schema::{TableName, Time, Value, source_name};
+use crate::settings::{Mask, TableSettings};
 
 /// The column `details`.
 #[derive(Default, Serialize, Deserialize)]
@@ -27,7 +23,8 @@ use crate::settings::TableSettings;
 struct Details {
     progress: Status,
     problem: Option<Error>,
-    /// The derived error, which format 1 takes for a stored one.
+    /// Format 1 had the alarm here.
+    #[serde(skip_serializing)]
     attention: Option<Error>,
     partial: bool,
     generation: i64,
@@ -37,8 +34,6 @@ struct Details {
     unstored: i64,
     /// None if a release of format 1 wrote the row last.
     format_2: Option<Additions>,
-    #[serde(flatten)]
-    unknown: Unknown,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -51,10 +46,14 @@ struct Additions {
     history_check: Option<Paging>,
     load: Option<LoadProgress>,
     scrub: Option<Scrub>,
-    has_other_companies: bool,
     once_masked: BTreeSet<usize>,
     unfilled: BTreeSet<String>,
-    outdated: Outdated,
+    /// Format 2 had a word here, which was not `nowhere` where `needs_file_scrub` holds.
+    #[serde(skip_serializing)]
+    outdated: Option<String>,
+    needs_file_scrub: bool,
+    companies: Companies,
+    uncovered: Option<Error>,
     structure_digest: Option<u64>,
 }
 
@@ -125,10 +124,12 @@ fn read_state(name: TableName, row: &[Value<'_>]) -> Result<TableState> {
             completeness,
             gaps: added.gaps,
             left_export: added.left_export,
-            has_other_companies: added.has_other_companies,
             once_masked: added.once_masked,
             unfilled: added.unfilled,
-            outdated: added.outdated,
+            needs_file_scrub: added.needs_file_scrub
+                || added.outdated.is_some_and(|it| it != "nowhere"),
+            companies: added.companies,
+            uncovered: added.uncovered,
         },
         scrub: added.scrub,
         sweep: details.sweep,
@@ -145,11 +146,30 @@ fn read_state(name: TableName, row: &[Value<'_>]) -> Result<TableState> {
         last_sync: row[18].time(),
         round: row[19].time(),
         needs_saving: false,
-        unknown: details.unknown,
+        is_hidden: row[20].is_true(),
     };
+    empty_what_cannot_be_hashed(&mut state);
     let shown = row[16].to_string();
     state.needs_saving = is_format_1 || shown != Health::stored(&state).status.to_string();
     Ok(state)
+}
+
+/// A scrub of format 2 told hashes from clear values by their looks. Such a column is emptied instead.
+fn empty_what_cannot_be_hashed(state: &mut TableState) {
+    let (Some(scrub), Some(structure)) = (&mut state.scrub, &state.structure) else {
+        return;
+    };
+    for (at, mask) in &mut scrub.masks {
+        if *mask == Mask::Hash && state.facts.once_masked.remove(at) {
+            *mask = Mask::Null;
+            let lacks = Backfill::Unmasked(source_name(&structure.columns[*at].name).to_owned());
+            let since = state.published.unwrap_or(Time::EARLIEST);
+            state
+                .facts
+                .gaps
+                .push(Gap::until_read(&state.name, lacks, since));
+        }
+    }
 }
 
 /// The text of the column `details`.
@@ -180,7 +200,7 @@ pub fn details(state: &TableState) -> String {
             Reach::End => Status::Ok,
         },
         problem: facts.stop,
-        attention: health::attention(state),
+        attention: None,
         partial: facts.completeness != Completeness::Whole,
         generation: state.generation,
         made: state.made.clone(),
@@ -195,13 +215,14 @@ pub fn details(state: &TableState) -> String {
             history_check: state.history_check,
             load: state.load,
             scrub: state.scrub.clone(),
-            has_other_companies: facts.has_other_companies,
             once_masked: facts.once_masked,
             unfilled: facts.unfilled,
-            outdated: facts.outdated,
+            outdated: None,
+            needs_file_scrub: facts.needs_file_scrub,
+            companies: facts.companies,
+            uncovered: facts.uncovered,
             structure_digest: state.structure_digest(),
         }),
-        unknown: state.unknown.clone(),
     })
 }
 

@@ -6,7 +6,7 @@ use super::sql::{Dialect, Redefinition};
 use crate::error::{Error, Kind, Result};
 
 /// The format that this build writes.
-pub const FORMAT: i64 = 2;
+pub const FORMAT: i64 = 3;
 
 /// Tries work that redefines a view or a procedure in place, which keeps its grants. Where the
 /// server refuses that, the object is dropped and made anew.
@@ -23,10 +23,6 @@ pub fn redefining(dialect: Dialect, work: impl Fn(Redefinition) -> Result<()>) -
 impl Session {
     /// The format of `_rep`, if it is there. Fails if a later release has changed it beyond this one.
     pub fn format(&self) -> Result<Option<i64>> {
-        Ok(self.format_and_oldest_writer()?.map(|(version, _)| version))
-    }
-
-    pub(super) fn format_and_oldest_writer(&self) -> Result<Option<(i64, i64)>> {
         if let Some(query) = self.dialect.has_format()
             && self.number(query)?.is_none()
         {
@@ -43,12 +39,7 @@ impl Session {
             );
             return Err(Error::new(Kind::Format, message, "Upgrade Tidemark."));
         }
-        Ok(Some((version, oldest_writer)))
-    }
-
-    /// Makes a release of format 1 refuse the database, since it would ignore a mask, a filter or a group.
-    pub fn shut_out_format_1(&self) -> Result<()> {
-        self.run([self.dialect.raise_oldest_writer(FORMAT)])
+        Ok(Some(version))
     }
 
     /// The DDL that `install` would run.

@@ -11,7 +11,7 @@ use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::{Null, ValueRef};
 use rusqlite::{CachedStatement, ErrorCode, OpenFlags};
 
-use super::connection::{Access, Command, Connection, EachRow, Load, conflict};
+use super::connection::{Access, Command, Connection, EachRow, Load, TEXT_LEFT_OUT, conflict};
 use super::group_run::UserStatement;
 use super::sql::{Dialect, Statement, sqlite as sql};
 use crate::error::{Error, Kind, Result, Retry};
@@ -101,9 +101,10 @@ impl Sqlite {
 
     /// Returns how many rows were changed.
     fn execute(&self, statement: &Statement) -> Result<usize> {
-        self.prepared(statement)
-            .and_then(|mut prepared| prepared.raw_execute())
-            .map_err(failure)
+        let mut prepared = self.prepared(statement).map_err(failure)?;
+        prepared
+            .raw_execute()
+            .map_err(|cause| failure(without_values(cause)))
     }
 
     fn load(&self, load: &Load<'_>) -> rusqlite::Result<()> {
@@ -121,7 +122,7 @@ impl Sqlite {
                     bind(&mut insert, index + 1, *value, &mut scratch)?;
                 }
             }
-            insert.raw_execute()?;
+            insert.raw_execute().map_err(without_values)?;
         }
         self.loaded.update(|loaded| loaded + load.count);
         Ok(())
@@ -170,7 +171,7 @@ impl Sqlite {
                 bind(&mut statement, index, value, &mut String::new())?;
             }
             let mut rows = statement.raw_query();
-            while rows.next()?.is_some() {}
+            while rows.next().map_err(without_values)?.is_some() {}
         }
         Ok(())
     }
@@ -319,6 +320,26 @@ fn bind(
             number.write(scratch);
             statement.raw_bind_parameter(index, scratch.as_str())
         }
+    }
+}
+
+/// For an error of running a statement. A function's error may quote its argument, and a trigger's
+/// may quote anything. SQLite prepares a statement again when a table has changed, so what it then
+/// says of missing names comes here too, and is kept.
+fn without_values(cause: rusqlite::Error) -> rusqlite::Error {
+    use rusqlite::ffi::{SQLITE_CONSTRAINT_TRIGGER, SQLITE_ERROR};
+    let rusqlite::Error::SqliteFailure(code, Some(text)) = &cause else {
+        return cause;
+    };
+    let is_of_names = ["no such ", "table "]
+        .iter()
+        .any(|start| text.starts_with(start));
+    match code.extended_code.get() {
+        SQLITE_ERROR if is_of_names => cause,
+        number @ (SQLITE_ERROR | SQLITE_CONSTRAINT_TRIGGER) => {
+            rusqlite::Error::SqliteFailure(*code, Some(format!("error {number}: {TEXT_LEFT_OUT}")))
+        }
+        _ => cause,
     }
 }
 

@@ -10,11 +10,8 @@ use super::names::{Object, Owner, Place, TableId};
 use crate::batch::winner::Rule;
 use crate::batch::{Cursor, Order, Reach};
 use crate::error::{Error, Kind, Result};
-use crate::schema::{Key, Structure, TableName, Time};
+use crate::schema::{Column, Key, Structure, TableName, Time, Type};
 use crate::settings::{EmptyText, Filter, Mask, TableSettings};
-
-/// JSON fields that a later release has stored. They are saved again as they were read.
-pub type Unknown = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableState {
@@ -65,7 +62,8 @@ pub struct TableState {
     pub last_sync: Option<Time>,
     /// The row was written by an older release, or its columns do not show the derived health.
     pub needs_saving: bool,
-    pub unknown: Unknown,
+    /// The settings hide more than is applied to the table, as when it is no longer selected.
+    pub is_hidden: bool,
 }
 
 /// Where a table is in its life. `docs/architecture.md` has the diagram.
@@ -103,8 +101,18 @@ pub struct FullRead {
     pub counted: Option<i64>,
     /// It took the place of a read that was half applied, so the old cursor no longer fits the rows.
     pub replaces_half_applied: bool,
-    #[serde(flatten)]
-    pub unknown: Unknown,
+    /// The table's own cursor still fits its rows, so it can go on from there without this read.
+    pub can_be_given_up: bool,
+    /// The alarm that the read is to mend, which comes back if it is given up.
+    pub answers: Option<Error>,
+    /// `reload` has begun it, and no sync.
+    pub is_asked: bool,
+    /// The user has consented to whatever rows it deletes.
+    pub may_delete: bool,
+    /// So many live rows would be lost, and the read waits for consent to that.
+    pub would_lose: Option<i64>,
+    /// It has a table of the versions that it has read, which reach the history last.
+    pub has_versions: bool,
 }
 
 /// How far the comparison of a shadow table with its table has come.
@@ -123,6 +131,8 @@ pub enum Pass {
     NewTombstones,
     OldRows,
     OldTombstones,
+    /// The versions that were read go into the history.
+    Versions,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,6 +150,10 @@ pub struct Scrub {
     pub applies_filter: bool,
     /// The columns whose stored values are not the source's, so that no filter can go by them.
     pub unreadable: Vec<usize>,
+    /// The filter that the rows have passed so far.
+    pub earlier: Filter,
+    /// The table has become a parent, so the companies of its rows are noted first.
+    pub notes_companies: bool,
     pub pass: ScrubPass,
     pub paging: Paging,
 }
@@ -149,6 +163,7 @@ pub struct Scrub {
 pub enum ScrubPass {
     #[default]
     Quarantine,
+    Companies,
     Rows,
     History,
     /// The old bytes leave the database's files, where a session can see to that.
@@ -172,26 +187,52 @@ pub struct Facts {
     pub completeness: Completeness,
     pub gaps: Vec<Gap>,
     pub left_export: bool,
-    /// It may hold rows of companies that are no longer copied, and has no column to tell them by.
-    pub has_other_companies: bool,
-    /// The places of the columns whose mask was lifted. Rows that no read has replaced are still masked.
+    /// The places of the columns that may hold hashes beside clear values. Only format 2 left such.
     pub once_masked: BTreeSet<usize>,
     /// The columns that were newly selected, or became text, since the last whole read. Some rows
     /// lack their exported values, while that read is under way and also after a forced one.
     pub unfilled: BTreeSet<String>,
-    pub outdated: Outdated,
+    /// A full read is to remove what the settings hide, so the database's files are scrubbed after it.
+    pub needs_file_scrub: bool,
+    pub companies: Companies,
+    /// Why a table that predates the rules for restrictions does not meet them yet.
+    pub uncovered: Option<Error>,
 }
 
-/// Where values may be that the masks or the filter no longer allow, and that only the source can correct.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outdated {
-    #[default]
-    Nowhere,
-    InRows,
-    /// A full read leaves a key's current version alone until the table changes. If the read
-    /// brings a newer one, the old version keeps its cells, so a second read follows for those.
-    InHistory,
+/// What a table under `companies` has seen of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Companies {
+    /// Those that its rows have named, kept or not.
+    pub named: BTreeSet<String>,
+    /// All its rows have been looked at, so a company that is not named here has none.
+    pub is_complete: bool,
+    /// For a parent table: how often one of its records has changed company.
+    pub moves: u64,
+}
+
+/// What the settings hide and a table still holds. Its readers get none of that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hiding {
+    /// Some rows, and it is not known which.
+    pub rows: bool,
+    /// By their places in the structure.
+    pub columns: Vec<usize>,
+}
+
+impl Hiding {
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_column(&self, structure: &Structure, name: &str) -> bool {
+        let mut columns = self
+            .columns
+            .iter()
+            .filter_map(|at| structure.columns.get(*at));
+        columns.any(|column| column.name == name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -212,12 +253,31 @@ pub struct Gap {
     pub error: Error,
 }
 
+impl Gap {
+    /// It stands from the start of the full read that is to fill it, in case that never ends.
+    pub fn until_read(table: &TableName, lacks: Backfill, since: Time) -> Self {
+        let remedy = format!("Run `tidemark reload {table}`.");
+        let cause = Error::new(Kind::Purged, "no full read has seen all of them", remedy);
+        Self {
+            error: lacks.unfilled(&cause),
+            lacks,
+            since,
+        }
+    }
+}
+
 /// Why the rows that are stored no longer suffice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Backfill {
     Column(String),
     Text(String),
+    /// The column's mask was lifted or has another key, so its stored values were removed.
+    Unmasked(String),
+    /// A record of the parent table has changed company.
+    ParentMoved,
+    /// They were filtered before the table became a parent, so the others' companies are not known.
+    ParentCompanies,
     EmptyText(EmptyText),
     History,
     /// Someone dropped the history table, or one of its columns.
@@ -229,9 +289,31 @@ pub enum Backfill {
 }
 
 impl Backfill {
+    /// The error of a table whose rows cannot be read again, for this cause.
+    pub fn unfilled(&self, cause: &Error) -> Error {
+        let back = match self {
+            Self::EmptyText(_) | Self::NarrowerThan(_) => {
+                "Take the setting back if no change has come since, or: "
+            }
+            Self::Column(_) | Self::History | Self::WiderThan(_) => "Take the setting back, or: ",
+            _ => "",
+        };
+        let message = format!(
+            "{self}, but the stored rows cannot be read again: {}",
+            cause.message
+        );
+        Error::new(Kind::Purged, message, format!("{back}{}", cause.remedy))
+    }
+
     pub fn is_wanted(&self, settings: &TableSettings) -> bool {
         match self {
             Self::Column(name) | Self::Text(name) => settings.selects(name),
+            Self::Unmasked(name) => {
+                let rule = settings.mask_rule(&Column::new(name, Type::LONG_TEXT));
+                settings.selects(name) && rule.is_none_or(|rule| rule.mask != Mask::Null)
+            }
+            Self::ParentMoved => settings.filter.parent().is_some(),
+            Self::ParentCompanies => settings.parent_column.is_some(),
             Self::EmptyText(wanted) => settings.empty_text == *wanted,
             Self::History | Self::LostHistory => settings.history,
             Self::WiderThan(earlier) => !settings.filter.is_within(earlier),
@@ -245,12 +327,17 @@ impl std::fmt::Display for Backfill {
         match self {
             Self::Column(name) => write!(f, "the column `{name}` is newly selected"),
             Self::Text(name) => write!(f, "the column `{name}` has become text"),
+            Self::Unmasked(name) => write!(f, "the column `{name}` has another mask or key"),
+            Self::ParentMoved => f.write_str("a record of the parent table has changed company"),
+            Self::ParentCompanies => {
+                f.write_str("another table's rows now go by the companies of this one's")
+            }
             Self::EmptyText(_) => f.write_str("`empty_text` has changed"),
             Self::History => f.write_str("`history` has been turned on"),
             Self::LostHistory => f.write_str("the history table, or a column of it, was dropped"),
             Self::WiderThan(_) => f.write_str("the filter passes rows that it kept out before"),
             Self::NarrowerThan(_) => {
-                f.write_str("the narrower filter goes by a column that is not stored as exported")
+                f.write_str("the narrower filter goes by values that are not stored as exported")
             }
         }
     }
@@ -274,8 +361,9 @@ pub struct Made {
     /// The tags of those among them that could be made.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub index_tags: Vec<String>,
-    #[serde(flatten)]
-    pub unknown: Unknown,
+    /// What the labeled view leaves out.
+    #[serde(skip_serializing_if = "Hiding::is_nothing")]
+    pub hiding: Hiding,
 }
 
 /// A column that has labels, and where they are.
@@ -329,6 +417,30 @@ impl TableState {
         match &self.phase {
             Phase::Reading(read, _) | Phase::Applying(read, _) => Some(read),
             Phase::New | Phase::Following(_) => None,
+        }
+    }
+
+    /// The full read that is under way, if the table can go on from its cursor without it.
+    pub fn read_to_give_up(&self) -> Option<&FullRead> {
+        self.full_read()
+            .filter(|read| read.can_be_given_up && !self.is_half_applied())
+    }
+
+    pub fn is_half_applied(&self) -> bool {
+        matches!(self.phase, Phase::Applying(_, at) if at != Position::default())
+    }
+
+    pub fn hiding(&self) -> Hiding {
+        let scrub = self
+            .scrub
+            .as_ref()
+            .filter(|scrub| scrub.pass != ScrubPass::Files);
+        let is_unjudged = |gap: &Gap| matches!(gap.lacks, Backfill::NarrowerThan(_));
+        let masks = scrub.iter().flat_map(|scrub| &scrub.masks);
+        Hiding {
+            rows: scrub.is_some_and(|it| it.applies_filter)
+                || self.facts.gaps.iter().any(is_unjudged),
+            columns: masks.map(|(at, _)| *at).collect(),
         }
     }
 
@@ -388,6 +500,11 @@ impl TableState {
             Place::Main => Object::new(&self.schema, self.name.as_str()),
             Place::Shadow => Object::rep(format!("shadow_{}", self.id)),
         }
+    }
+
+    /// Every change that a full read has read, until it is applied.
+    pub fn shadow_versions(&self) -> Object {
+        Object::rep(format!("shadow_{}_versions", self.id))
     }
 
     pub fn stage(&self) -> Object {

@@ -17,11 +17,10 @@ use crate::schema::{TableName, Value};
 pub struct Stored {
     /// None where there is no `_rep` yet.
     format: Option<i64>,
-    oldest_writer: i64,
     /// Without their structures, which with many tables are most of the bytes. A row that cannot
     /// be read is that table's error, and no other's.
     pub states: BTreeMap<TableName, Result<TableState>>,
-    /// Notes that sources and labels keep for the schema, by name. Losing one loses no data.
+    /// The schema's remembered settings, and the notes of its sources, labels and views, by name.
     pub marks: BTreeMap<String, String>,
     /// The schema's objects and their indexes, without columns.
     pub catalogue: Catalogue,
@@ -37,10 +36,6 @@ impl Stored {
 
     pub fn needs_install(&self) -> bool {
         self.format < Some(FORMAT) || self.states.is_empty()
-    }
-
-    pub fn admits_format_1(&self) -> bool {
-        self.oldest_writer < FORMAT
     }
 
     pub fn state(&self, table: &TableName) -> Option<&TableState> {
@@ -70,12 +65,11 @@ enum Part {
 
 impl Session {
     pub fn stored(&self) -> Result<Stored> {
-        let Some((format, oldest_writer)) = self.format_and_oldest_writer()? else {
+        let Some(format) = self.format()? else {
             return Ok(Stored::default());
         };
         let mut stored = Stored {
             format: Some(format),
-            oldest_writer,
             ..Default::default()
         };
         let (dialect, schema) = (self.dialect, &self.schema);
@@ -125,6 +119,16 @@ impl Session {
     pub(super) fn catalogue_queries(&self, names: &[String]) -> Vec<Statement> {
         let query = |detail| self.dialect.catalogue(&self.schema, Some(names), detail);
         Detail::ALL.map(query).into()
+    }
+
+    /// The marks whose name starts so, of every schema: the schema in lower case, the name and the content.
+    pub fn marks_of_all_schemas(&self, prefix: &str) -> Result<Vec<(String, String, String)>> {
+        if self.format()?.is_none() {
+            return Ok(Vec::new());
+        }
+        self.rows(self.dialect.marks_of_all_schemas(prefix), |row| {
+            (row[0].to_string(), row[1].to_string(), row[2].to_string())
+        })
     }
 
     pub fn save_mark(&self, name: &str, content: &str) -> Result<()> {

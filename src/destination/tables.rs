@@ -185,6 +185,14 @@ impl Session {
         self.run([self.dialect.note(&self.schema, notes, looked)])
     }
 
+    /// Stores for each table whether its settings hide more than is applied to it.
+    pub fn set_hidden(&self, tables: &[(TableName, bool)]) -> Result<()> {
+        let set = |(table, is_hidden): &(TableName, bool)| {
+            self.dialect.set_hidden(&self.schema, table, *is_hidden)
+        };
+        self.run(tables.iter().map(set))
+    }
+
     /// Shows a table whose row cannot be read as stopped, and leaves the rest of the row alone.
     pub fn show_as_stopped(&self, table: &TableName, error: &Error) -> Result<()> {
         let health = Health {

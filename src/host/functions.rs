@@ -12,6 +12,7 @@ use crate::operate::{page, status};
 use crate::schema::TableName;
 use crate::settings::variable;
 use crate::source::folder_time;
+use crate::sync::consent::Operator;
 use crate::sync::{Engine, Report, Run};
 
 /// HTTP triggers must answer within 230 seconds, and the last batch needs time too.
@@ -105,6 +106,7 @@ impl Function {
             only: &only,
             budget: Some(budget.saturating_sub(began.elapsed())),
             hand_out,
+            operator: Operator::Absent,
             shared: true,
             progress: None,
         })?;

@@ -7,7 +7,7 @@ use crate::destination::feed::{self, Feed, Op, Token, Wanted};
 use crate::destination::objects;
 use crate::error::{Error, Kind, Result};
 use crate::schema::{Column, TableName, Value};
-use crate::sync::Engine;
+use crate::sync::{Engine, hidden};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -48,6 +48,7 @@ pub fn write(engine: &Engine, read: Read<'_>, out: &mut dyn Write) -> Result<Tok
     }
     let (session, table) = kept_table(engine, read.table)?;
     objects::check_whole(&table.state, &table.catalogue)?;
+    hidden::check(&engine.settings, &table.state)?;
     let feed = Feed::open(&session, &table.state, read.consumer, read.wanted)?;
     match read.format {
         Format::Csv { raw } => write_csv(&feed, raw, out)?,

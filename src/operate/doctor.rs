@@ -3,16 +3,17 @@
 use serde::Serialize;
 
 use super::plan::rehearse;
+use super::recall::{Recalled, recall_if_reachable};
 use super::{status, views};
 use crate::destination::{Access, Completeness, Health, Session, TableState};
 use crate::error::{Error, Kind, Result};
 use crate::identity::Tokens;
 use crate::settings::{Destination, Inputs, Location, Login, Settings};
-use crate::sync::idle_masks::idle_masks;
+use crate::sync::Look;
+use crate::sync::consent::{self, Counting};
 use crate::sync::lifecycle::{Backlog, Presence};
-use crate::sync::protection::values_left_behind;
+use crate::sync::preflight::{self, Preflight};
 use crate::sync::view_survey::Scope;
-use crate::sync::{Engine, Look, profile};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,24 +73,23 @@ impl Checks {
 
 pub fn examine(inputs: &Inputs) -> Checks {
     let mut checks = Checks::default();
-    let Some(engine) = checks.check("settings", inputs.load().map(Engine::new)) else {
+    let Some((recalled, unreached)) = checks.check("settings", recall_if_reachable(inputs)) else {
         return checks;
     };
+    let Recalled { engine, profile } = recalled;
     let origin = checks.check("settings", engine.check_settings());
     if origin.is_some() {
-        let file = inputs.file().ok().flatten();
-        checks.pass(
-            "settings",
-            file.map_or("from flags and the environment".into(), |(path, _)| {
-                format!("from {}", path.display())
-            }),
-        );
+        let from = match (inputs.file().ok().flatten(), profile) {
+            (Some((path, _)), _) => format!("from {}", path.display()),
+            (None, Some(profile)) => format!("as the target remembers them for {}", profile.source),
+            (None, None) => "from flags and the environment".to_owned(),
+        };
+        checks.pass("settings", from);
     }
     checks.pass("identity", identity(&engine.settings));
 
-    let (session, stored) = checks
-        .check("target", engine.stored(Access::Read, None))
-        .unzip();
+    let target = unreached.map_or_else(|| engine.stored(Access::Read, None), Err);
+    let (session, stored) = checks.check("target", target).unzip();
     let stored = stored.unwrap_or_default();
     if let Some(session) = &session {
         checks.pass(
@@ -142,8 +142,29 @@ fn examine_source(checks: &mut Checks, look: &Look<'_>, session: Option<&Session
             Error::new(Kind::Stale, warning, remedy),
         );
     }
-    checks.check("settings", profile::check(look));
-    for warning in look.warnings.iter().chain(&idle_masks(look)) {
+    if let Some(session) = session {
+        let found = Preflight::of(look, session, preflight::Scope::default(), Counting::On);
+        let risks = checks
+            .check("target", found)
+            .map(|found| found.risks)
+            .unwrap_or_default();
+        for risk in risks {
+            checks.note(
+                "settings",
+                Outcome::Failed,
+                consent::needed(&[risk.to_string()]),
+            );
+        }
+    }
+    let idle = checks
+        .check("source", look.idle_masks(session))
+        .unwrap_or_default();
+    for warning in look
+        .warnings
+        .iter()
+        .cloned()
+        .chain(idle.iter().map(|mask| mask.warning()))
+    {
         checks.note(
             "settings",
             Outcome::Warning,
@@ -227,7 +248,6 @@ fn table(look: &Look<'_>, session: Option<&Session>, state: &TableState) -> Resu
         if let Some(error) = comparison.refused_indexes.into_iter().next() {
             return Err(error);
         }
-        risks.extend(values_left_behind(name, &definition.structure, &settings));
         if let Some((bytes, columns)) = session.limits().risk(&definition.structure) {
             let message = format!(
                 "a row with every text filled takes {bytes} bytes, more than the 8,060 allowed, and would be quarantined"

@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::kept::{change_table, kept_table};
-use crate::batch::Rows;
 use crate::batch::merge::{RowWrite, TombstoneWrite};
+use crate::batch::quarantine::QuarantineWrites;
 use crate::batch::winner::{Incoming, Rule, Tombstone};
+use crate::batch::{Rank, Reject, Rows};
 use crate::destination::{
-    Lookup, OpenTable, Phase, Place, Route, Session, Store, Write, WritePlan, objects,
+    Entry, Lookup, OpenTable, Phase, Place, Route, Session, Store, Write, WritePlan, objects,
 };
 use crate::error::{Error, Result};
 use crate::schema::{Key, TableName};
@@ -70,6 +71,12 @@ fn plan_erasure(
     }));
     add_rows(plan, Place::Main, Route::Staged, vec![write]);
 
+    for place in [Place::Main, Place::Shadow] {
+        plan.writes.push(Write::Quarantine(
+            place,
+            without_text(session.entries_of(state, place)?, key),
+        ));
+    }
     let history = state.made.history && table.catalogue.get(&state.history()).is_some();
     plan.writes.push(Write::Erase {
         key,
@@ -80,4 +87,34 @@ fn plan_erasure(
         read.counted = None;
     }
     Ok(stored.row.is_some())
+}
+
+/// An entry whose key cannot be read, and whose text has this one, may be the record's. It loses
+/// that text, and stays to say that a row is missing.
+fn without_text(entries: Vec<Entry>, key: Key) -> QuarantineWrites {
+    let spellings = [key.hyphenated().to_string(), key.simple().to_string()];
+    let has_key = |entry: &Entry| {
+        spellings
+            .iter()
+            .any(|it| entry.raw.to_lowercase().contains(it))
+    };
+    let mut writes = QuarantineWrites::default();
+    for entry in entries
+        .into_iter()
+        .filter(|entry| entry.key.is_none() && has_key(entry))
+    {
+        let (place, reason) = (entry.place, entry.reason);
+        let bare = Reject {
+            key: None,
+            rank: Rank::default(),
+            place,
+            reason,
+            raw: String::new(),
+            cells: None,
+            after: 0,
+        };
+        writes.cleared.push(entry.id);
+        writes.added.push((entry.id, bare));
+    }
+    writes
 }

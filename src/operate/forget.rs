@@ -3,12 +3,17 @@
 use serde::Serialize;
 
 use super::kept::{change_table, kept_table};
+use crate::batch::Order;
 use crate::destination::objects::{self, Alteration};
-use crate::destination::{Access, ShadowEnd, Write};
-use crate::error::Result;
-use crate::schema::TableName;
+use crate::destination::{Access, Health, Session, ShadowEnd, Stored, TableState, Write};
+use crate::error::{Error, Kind, Result};
+use crate::schema::{ID, TableName};
+use crate::settings::{Selection, Settings};
+use crate::sync::consent::{self, Operator, Risk};
+use crate::sync::lifecycle::other_source;
 use crate::sync::view_survey::Scope;
-use crate::sync::{Engine, views};
+use crate::sync::{Engine, Look, views};
+use crate::words::counted;
 
 #[derive(Serialize)]
 pub struct Forgotten {
@@ -18,13 +23,29 @@ pub struct Forgotten {
 }
 
 /// With `drop_rows`, the table and its history go too.
-pub fn forget(engine: &Engine, table: &TableName, drop_rows: bool) -> Result<Forgotten> {
+pub fn forget(
+    engine: &Engine,
+    table: &TableName,
+    drop_rows: bool,
+    operator: Operator<'_>,
+) -> Result<Forgotten> {
     // A table that stopped before it was made has a state too.
     let (_, stored) = engine.stored(Access::Read, None)?;
     let (session, table) = match stored.state(table) {
         Some(state) => (engine.connect(Access::Write)?, state.name.clone()),
         None => kept_table(engine, table).map(|(session, kept)| (session, kept.state.name))?,
     };
+    let state = session.inspect_one(&table)?.state;
+    if state.is_made() && !matches!(operator, Operator::Agrees) {
+        let losses = losses(engine, &session, stored, &state, drop_rows)?;
+        match operator {
+            _ if losses.is_empty() => {}
+            Operator::Asked(ask) => ask(&Vec::from_iter(
+                losses.into_iter().map(|it| Risk::of(&table, it)),
+            ))?,
+            Operator::Absent | Operator::Agrees => return Err(consent::needed(&losses)),
+        }
+    }
     // The view of its root, if it has one, goes on without it.
     views::follow(engine, &session, Scope::Without(&table))?;
     let dropped = change_table(&session, &table, |table, plan| {
@@ -47,4 +68,94 @@ pub fn forget(engine: &Engine, table: &TableName, drop_rows: bool) -> Result<For
         Ok(names)
     })?;
     Ok(Forgotten { table, dropped })
+}
+
+/// What would go, and the source cannot give back.
+fn losses(
+    engine: &Engine,
+    session: &Session,
+    stored: Stored,
+    state: &TableState,
+    drop_rows: bool,
+) -> Result<Vec<String>> {
+    let mut losses = Vec::new();
+    let stored_rows = if drop_rows {
+        session.count_values(state, ID)?
+    } else {
+        Default::default()
+    };
+    if stored_rows.versions > 0 {
+        losses.push(format!(
+            "its history of {} would be dropped",
+            counted(stored_rows.versions, "version")
+        ));
+    }
+    let texts = session
+        .entries(state)?
+        .iter()
+        .filter(|entry| !entry.raw.is_empty())
+        .count() as u64;
+    if stored_rows.rows == 0 && texts == 0 {
+        return Ok(losses);
+    }
+    match how_it_comes_back(engine, stored, state) {
+        Ok(Order::Versioned) => {}
+        Ok(Order::Arrival | Order::Observed) => {
+            let flagged = if drop_rows {
+                session.count_flagged_rows(state)?
+            } else {
+                0
+            };
+            if flagged > 0 {
+                let rows = counted(flagged, "row");
+                losses.push(format!(
+                    "{rows} flagged as deleted would be dropped, and the source has only live ones"
+                ));
+            }
+        }
+        Err(cause) => {
+            let parts = [(stored_rows.rows, "row"), (texts, "quarantined row")];
+            let parts = parts.into_iter().filter(|(count, _)| *count > 0);
+            let what =
+                Vec::from_iter(parts.map(|(count, noun)| counted(count, noun))).join(" and ");
+            losses.push(format!(
+                "{what} would be dropped, and the source cannot give all back: {}",
+                cause.message
+            ));
+        }
+    }
+    Ok(losses)
+}
+
+/// Fails with why a new load would not give the whole table.
+fn how_it_comes_back(engine: &Engine, stored: Stored, state: &TableState) -> Result<Order> {
+    let name = &state.name;
+    if !engine.settings.tables.selects(name) {
+        // A look lists the files of selected tables only.
+        let settings = Settings {
+            tables: Selection::new(&[name.key().to_owned()]),
+            ..engine.settings.clone()
+        };
+        return how_it_comes_back(&Engine::new(settings), stored, state);
+    }
+    let look = Look::take(engine, stored, &[], None)?;
+    if let Some(error) = other_source(state, look.identity) {
+        return Err(error);
+    }
+    if !look.source_tables.contains(name) || look.source.has_left(name) {
+        return Err(Health::left_export());
+    }
+    for cursor in [state.cursor.as_ref(), None] {
+        if let Some(gap) = look.source.start(name, None, cursor)?.gap {
+            return Err(gap);
+        }
+    }
+    match &state.cursor {
+        Some(cursor) if look.source.has_lost_files(name, cursor)? => Err(Error::new(
+            Kind::Purged,
+            "files that the table once read are gone",
+            "",
+        )),
+        _ => Ok(look.source.nature(name)?.order),
+    }
 }

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::words::{counted, span};
 use crate::batch::Reach;
 use crate::destination::{LoadProgress, Phase, TableState};
 use crate::schema::Time;
+use crate::words::{counted, span};
 
 pub struct Load {
     is_first: bool,

@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod doctor;
 pub mod erase;
+pub mod every_profile;
 pub mod forget;
 pub mod groups;
 mod kept;
@@ -11,8 +12,8 @@ pub mod page;
 pub mod plan;
 pub mod profile;
 pub mod quarantine;
+pub mod recall;
 pub mod status;
 pub mod tables;
 pub mod verify;
 pub mod views;
-pub mod words;

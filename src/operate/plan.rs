@@ -5,18 +5,16 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::views::{self, ViewFinding};
-use super::words::counted;
 use crate::destination::objects::{Comparison, IfGone};
 use crate::destination::{Access, Backfill, Session, TableState};
 use crate::error::{Error, Result};
 use crate::schema::{Structure, TableName};
-use crate::sync::batches::MemoryShare;
-use crate::sync::define::{self, Definition};
-use crate::sync::idle_masks::idle_masks;
+use crate::sync::consent::{Counting, Risk};
+use crate::sync::define::Definition;
 use crate::sync::lifecycle::{self, Backlog, Step};
-use crate::sync::protection::values_left_behind;
+use crate::sync::preflight::{self, Preflight};
 use crate::sync::view_survey::{Outlook, Scope};
-use crate::sync::{Engine, Look, profile, scrub};
+use crate::sync::{Engine, Look};
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -50,7 +48,14 @@ impl Plan {
 pub fn plan(engine: &Engine, only: &[TableName]) -> Result<Plan> {
     engine.check_settings()?;
     let (session, stored) = engine.stored(Access::Read, None)?;
-    let look = Look::take(engine, stored, only, None)?;
+    let mut look = Look::take(engine, stored, &[], None)?;
+    let scope = preflight::Scope {
+        only,
+        takes_other_sources: false,
+    };
+    look.check_selected(only)?;
+    let found = Preflight::of(&look, &session, scope, Counting::On)?;
+    look.narrow(only)?;
     let mut plan = Plan {
         statements: session.missing_setup()?,
         tables: Vec::new(),
@@ -58,12 +63,20 @@ pub fn plan(engine: &Engine, only: &[TableName]) -> Result<Plan> {
         warnings: look.warnings.clone(),
     };
     if only.is_empty() {
-        plan.warnings.extend(idle_masks(&look));
+        plan.warnings.extend(
+            look.idle_masks(Some(&session))?
+                .iter()
+                .map(|mask| mask.warning()),
+        );
     }
-    if let Err(refusal) = profile::check(&look) {
-        plan.warnings
-            .push(format!("a sync would be refused: {refusal}"));
-    }
+    plan.warnings.extend(
+        found
+            .risks
+            .iter()
+            .map(|risk| format!("consent is needed: {risk}")),
+    );
+    plan.warnings
+        .extend(found.standing.iter().map(Risk::to_string));
     let wants_labels = look
         .tables
         .iter()
@@ -120,13 +133,10 @@ fn plan_table(
 ) -> Result<()> {
     let (definition, comparison) = rehearse(look, session, &state.name)?;
     planned.statements = session.statements(&comparison.alterations);
-    let left = values_left_behind(&state.name, &definition.structure, &definition.settings);
-    for risk in comparison.refused_indexes.iter().chain(&left) {
+    for risk in &comparison.refused_indexes {
         warnings.push(format!("table {}: {risk}", state.name));
     }
-    planned
-        .work
-        .extend(scrub_work(look, session, &state.name, &definition)?);
+    planned.work.extend(scrub_work(state, &definition));
     planned.structure = Some(definition.structure.clone());
     let lacks = definition.backfills.first();
     if lacks.is_none() && state.cursor.is_some() && !definition.protection.has_other_filter {
@@ -138,11 +148,9 @@ fn plan_table(
             .start(&state.name, None, state.cursor.as_ref())?
             .gap,
     ) {
-        (Some(lacks), Some(gap)) => warnings.push(format!(
-            "table {}: {}",
-            state.name,
-            define::unfilled(lacks, &gap)
-        )),
+        (Some(lacks), Some(gap)) => {
+            warnings.push(format!("table {}: {}", state.name, lacks.unfilled(&gap)))
+        }
         (Some(lacks), None) => planned.work.push(format!("a full read, as {lacks}")),
         (None, None) if state.cursor.is_some() => planned
             .work
@@ -157,17 +165,11 @@ fn plan_table(
     Ok(())
 }
 
-/// What a new mask or filter would do to the stored rows. It reads them all to count those that fail.
-fn scrub_work(
-    look: &Look<'_>,
-    session: &Session,
-    name: &TableName,
-    definition: &Definition,
-) -> Result<Vec<String>> {
+/// What a new mask or filter would do to the stored rows.
+fn scrub_work(state: &TableState, definition: &Definition) -> Vec<String> {
     let Some(scrub) = &definition.protection.scrub else {
-        return Ok(Vec::new());
+        return Vec::new();
     };
-    let state = session.inspect_one(name)?.state;
     let also = if state.made.history {
         "history and quarantine"
     } else {
@@ -175,11 +177,8 @@ fn scrub_work(
     };
     let mut work = Vec::new();
     if scrub.applies_filter {
-        let sizes = MemoryShare::whole().sizes(look.engine.settings.batch_rows, session.limits());
-        let failing = scrub::count_failing(session, &state, scrub, &definition.settings, sizes)?;
-        let rows = counted(failing as u64, "stored row");
         work.push(format!(
-            "removing what fails the filter: {rows}, and their like in the {also}"
+            "removing what fails the filter from the table and its {also}"
         ));
     }
     for (at, mask) in &scrub.masks {
@@ -188,7 +187,7 @@ fn scrub_work(
             "applying the mask `{mask}` to `{column}` in every stored row, and in the {also}"
         ));
     }
-    Ok(work)
+    work
 }
 
 /// A table's definition under the present settings, and what leads there.
@@ -199,8 +198,8 @@ pub(super) fn rehearse(
 ) -> Result<(Definition, Comparison)> {
     let table = session.inspect_one(name)?;
     let mut definition = Definition::newest(look, &table.state, look.settings_of(&table.state)?)?;
-    if let Some(error) = definition.protection.needs_reload.take() {
-        return Err(error);
+    if *table.state.settings != *definition.settings {
+        definition.check(session, look, &table.state)?;
     }
     let comparison = definition.compare(session, &table, &look.labels(), IfGone::Refuse)?;
     if comparison.lost_history && table.state.cursor.is_some() {

@@ -12,14 +12,27 @@ use crate::destination::{Access, Entry, Place, Session, TableState, Write, Write
 use crate::error::{Error, Kind, Result};
 use crate::schema::{Column, ID, Shape, TableName, Type, position, same_name, stored_name};
 use crate::sync::batches::MemoryShare;
+use crate::sync::consent::Operator;
 use crate::sync::merge::Merge;
-use crate::sync::{Engine, Look, Run, again_on_conflict, define};
+use crate::sync::{Engine, Look, Run, again_on_conflict, define, hidden};
 
 pub fn list(engine: &Engine, tables: &[TableName]) -> Result<Vec<Entry>> {
     let (session, tables) = kept_tables(engine, tables)?;
     let mut entries = Vec::new();
     for table in tables {
-        entries.extend(session.entries(&table.state)?);
+        let is_hidden =
+            hidden::check(&engine.settings, &table.state).is_err() || table.state.scrub.is_some();
+        entries.extend(session.entries(&table.state)?.into_iter().map(|entry| {
+            if is_hidden {
+                Entry {
+                    raw: String::new(),
+                    cells: None,
+                    ..entry
+                }
+            } else {
+                entry
+            }
+        }));
     }
     Ok(entries)
 }
@@ -81,7 +94,12 @@ pub struct Replayed {
 }
 
 /// Converts entries again under the present settings, and merges them as if they had just arrived.
-pub fn replay(engine: &Engine, tables: &[TableName], ids: &[i64]) -> Result<Replayed> {
+pub fn replay(
+    engine: &Engine,
+    tables: &[TableName],
+    ids: &[i64],
+    operator: Operator<'_>,
+) -> Result<Replayed> {
     // The sync may take an entry's text, for a new filter or mask, and that changes its id but not its place.
     let identities = |(table, entries): (TableName, Vec<Entry>)| {
         let pairs = entries.into_iter().map(|entry| (entry.id, entry.place));
@@ -98,6 +116,7 @@ pub fn replay(engine: &Engine, tables: &[TableName], ids: &[i64]) -> Result<Repl
     // New settings take effect through a sync, which may itself read the rows again.
     let report = engine.sync(Run {
         only: &names,
+        operator,
         ..Default::default()
     })?;
     let (session, stored) = engine.stored(Access::Write, None)?;

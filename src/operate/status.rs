@@ -1,6 +1,6 @@
 //! Is it right and is it fresh: the stored states, with what the source and the catalogue show now.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::groups::{self, AfterSyncStatus, GroupStatus, Member};
 use super::load::Load;
 use super::views::{self, ViewFinding};
-use super::words::span;
 use crate::destination::objects::IfGone;
 use crate::destination::{
     Access, Completeness, Health, Observed, RecentRun, Session, Staleness, Status, Stored,
@@ -19,9 +18,9 @@ use crate::schema::{TableName, Time};
 use crate::source::folder_time;
 use crate::sync::define::Definition;
 use crate::sync::lifecycle::{self, Backlog, Presence, Step};
-use crate::sync::protection::values_left_behind;
 use crate::sync::view_survey::Outlook;
-use crate::sync::{Engine, Look, seconds_since};
+use crate::sync::{Engine, Look, companies, seconds_since};
+use crate::words::span;
 
 /// An HTTP caller waits for the answer.
 const LONGEST_WAIT: Duration = Duration::from_secs(90);
@@ -51,8 +50,14 @@ pub struct Overview {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub views: Vec<ViewFinding>,
     pub warnings: Vec<String>,
-    /// Why the source could not be asked. The lag is then that of the last sync.
+    /// A fault that is no table's own.
     pub error: Option<Error>,
+    /// The error is why the source could not be asked. The lag is then that of the last sync.
+    #[serde(skip)]
+    pub has_source_failed: bool,
+    /// The stored tables that `tables` leaves out.
+    #[serde(skip)]
+    pub unselected: Vec<TableName>,
     #[serde(skip)]
     pub has_asked_source: bool,
 }
@@ -83,6 +88,8 @@ pub struct TableStatus {
     /// The first load is finished.
     #[serde(skip)]
     pub is_loaded: bool,
+    #[serde(skip)]
+    pub source: Option<String>,
 }
 
 impl TableStatus {
@@ -99,6 +106,66 @@ impl TableStatus {
 }
 
 impl Overview {
+    /// Adds another profile's. What is not a list is then the worse of the two.
+    pub fn join(&mut self, other: Self) {
+        let has_failed = |status: &AfterSyncStatus| status.error.is_some();
+        if !self.after_sync.as_ref().is_some_and(has_failed) {
+            self.after_sync = other.after_sync.or(self.after_sync.take());
+        }
+        self.last_sync_utc = self
+            .last_sync_utc
+            .into_iter()
+            .chain(other.last_sync_utc)
+            .min();
+        // Each source has its own folders.
+        self.purgeable_before = None;
+        self.has_asked_source &= other.has_asked_source;
+        self.tables.extend(other.tables);
+        self.groups.extend(other.groups);
+        self.views.extend(other.views);
+        self.warnings.extend(other.warnings);
+        self.unselected.extend(other.unselected);
+        self.add_faults(other.error);
+        self.sort();
+    }
+
+    /// The first is its error, and the others are warnings.
+    fn add_faults(&mut self, faults: impl IntoIterator<Item = Error>) {
+        for fault in faults {
+            match self.error {
+                None => self.error = Some(fault),
+                Some(_) => self.warnings.push(fault.to_string()),
+            }
+        }
+    }
+
+    fn sort(&mut self) {
+        self.tables.sort_by_key(|table| {
+            (
+                table.state.min(Status::Behind),
+                table.quarantined == 0,
+                table.state,
+            )
+        });
+    }
+
+    /// Settings that nobody has just typed may leave out a table that a report still reads.
+    pub fn warn_of_unselected(&mut self) {
+        let shown: BTreeSet<_> = self.tables.iter().map(|table| &table.name).collect();
+        let names: BTreeSet<_> = self
+            .unselected
+            .iter()
+            .filter(|it| !shown.contains(it))
+            .map(TableName::as_str)
+            .collect();
+        if !names.is_empty() {
+            let names = Vec::from_iter(names).join("`, `");
+            self.warnings.push(format!(
+                "the target also has `{names}`, which these settings do not keep up to date"
+            ));
+        }
+    }
+
     pub fn needs_attention(&self) -> bool {
         let is_troubled =
             |table: &TableStatus| table.state <= Status::Attention || table.quarantined > 0;
@@ -177,6 +244,7 @@ impl Examined {
             load: Load::of(&state),
             is_loaded: state.loaded.is_some(),
             cursor: state.position,
+            source: state.source,
             ..Default::default()
         }
     }
@@ -205,6 +273,13 @@ pub fn overview(engine: &Engine) -> Result<Overview> {
         views: Vec::new(),
         warnings: excluded_but_stored(engine, &stored),
         error: None,
+        has_source_failed: false,
+        unselected: Vec::from_iter(
+            stored
+                .readable_states()
+                .filter(|it| it.is_made() && !engine.settings.tables.includes(&it.name))
+                .map(|it| it.name.clone()),
+        ),
         has_asked_source: engine.settings.source.is_some(),
     };
     let mut outlook = Outlook::default();
@@ -222,7 +297,7 @@ pub fn overview(engine: &Engine) -> Result<Overview> {
                 overview.warnings.extend(look.warnings);
                 overview.warnings.extend(silence);
             }
-            Err(error) => overview.error = Some(error),
+            Err(error) => (overview.error, overview.has_source_failed) = (Some(error), true),
         }
     }
     overview.warnings.extend(overview.silent_timer());
@@ -252,13 +327,9 @@ pub fn overview(engine: &Engine) -> Result<Overview> {
     }
     overview.groups = groups::statuses(&engine.settings, &stored, &members);
     overview.after_sync = groups::of_profile(&engine.settings, &stored, &members);
-    overview.tables.sort_by_key(|table| {
-        (
-            table.state.min(Status::Behind),
-            table.quarantined == 0,
-            table.state,
-        )
-    });
+    let states: Vec<_> = members.iter().map(|member| &member.state).collect();
+    overview.add_faults(companies::faults(&engine.settings, &states));
+    overview.sort();
     Ok(overview)
 }
 
@@ -320,9 +391,6 @@ fn examine_target(
             let definition = Definition::with_structure(&open.state, structure);
             let comparison =
                 definition.compare(session, &open, &open.state.made.labels, IfGone::Refuse);
-            table
-                .warnings
-                .extend(values_left_behind(name, structure, &open.state.settings));
             table
                 .warnings
                 .extend(comparison.iter().flat_map(|it| it.refused_indexes.clone()));

@@ -50,10 +50,11 @@ fn whole_source(settings: &Settings) -> Result<Box<dyn Source>> {
 }
 
 /// It works before there is a target, so one that cannot be reached is only a warning.
-pub fn list(engine: &Engine) -> Result<Listing> {
+pub fn list(engine: &Engine, unreached: Option<Error>) -> Result<Listing> {
     let mut names = whole_source(&engine.settings)?.tables()?;
     names.sort();
-    let (stored, warnings) = match engine.stored(Access::Read, None) {
+    let (stored, warnings) = match unreached.map_or_else(|| engine.stored(Access::Read, None), Err)
+    {
         Ok((_, stored)) => (stored, Vec::new()),
         Err(error) => (Stored::default(), vec![error.at("the target").to_string()]),
     };
@@ -95,7 +96,8 @@ pub fn describe(profile: &Settings, name: &TableName) -> Result<Described> {
             sql_type: stored.map(|it| column_type(&profile.target, it.kind)),
             mask: stored
                 .filter(|_| !is_head)
-                .and_then(|it| settings.mask_of(&structure, it)),
+                .filter(|it| !structure.identifies_rows(&it.name))
+                .and_then(|it| Some(settings.mask_rule(it)?.mask)),
         }
     };
     Ok(Described {

@@ -27,6 +27,7 @@ use crate::source::{Purpose, Request};
 use crate::sync::batches::{Batches, MemoryShare};
 use crate::sync::define::{self, Definition};
 use crate::sync::differences::{Comparison, Coverage, Page, Side};
+use crate::sync::gate::Gate;
 use crate::sync::merge::{self, Merge};
 use crate::sync::{Engine, Look};
 
@@ -268,11 +269,11 @@ impl SourceCopy {
         let batches = Batches {
             source: &*look.source,
             request,
-            input: look.input(state),
+            input: look.input(),
             structure: state.made_structure()?.clone(),
             sizes,
         };
-        let outcome = batches.for_each(|batch| {
+        let outcome = Gate::new(target, look, state, &batches).for_each(|batch| {
             // Azure's gateway closes a connection that is silent for half an hour, and this one holds the lock.
             target.format()?;
             if batch.progress.partial {

@@ -28,5 +28,6 @@ choice!(Staging: Table, Tempdb);
 choice!(Strategy: Incremental, Watermark, TruncateAndLoad);
 choice!(IdentityChoice: Auto, Managed, ServicePrincipal, Workload, AzureCli, Vm);
 choice!(OnReexport: Attention, Reload);
-choice!(Mask: Hash, Null);
+// From the mask that keeps most to the one that keeps least.
+choice!(Mask: Keep, Hash, Null);
 choice!(Style: Active, SynapseLink, Axdb);

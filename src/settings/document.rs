@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use toml::{Table, Value};
 
@@ -18,7 +19,7 @@ use super::views::ViewSettings;
 use crate::error::{Error, Result};
 use crate::schema::TableName;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Document {
     pub top: Layer,
     /// By the name or pattern, in lower case.
@@ -156,11 +157,22 @@ impl Document {
                 values: layer.table_settings()?,
             });
         }
-        Ok(TableRules::new(
-            self.top.table_settings()?,
-            sections,
-            self.masks.clone(),
-        ))
+        let rules = TableRules::new(self.top.table_settings()?, sections, self.masks.clone());
+        Ok(TableRules {
+            shared: self
+                .top
+                .get("shared_tables", Entry::list)?
+                .unwrap_or_default(),
+            has_companies: self.top.0.contains_key("companies"),
+            ..rules
+        })
+    }
+
+    pub fn retention(&self) -> Result<Duration> {
+        let days = self
+            .top
+            .get("retention_days", |entry| entry.number(1..=36_500))?;
+        Ok(Duration::from_secs(86_400 * days.unwrap_or(90) as u64))
     }
 
     pub fn families(&self) -> Result<Families> {

@@ -1,29 +1,97 @@
-//! Which rows of a table may be copied: the settings `companies` and `where`.
+//! Which rows of a table may be copied: the settings `companies`, `company_column` and `where`.
+
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::names::means;
 use crate::condition::Condition;
-use crate::schema::{Column, position};
+use crate::error::{Error, Result};
+use crate::schema::{Column, TableName, same_name};
 
 /// The second is what F&O's virtual entities call it.
-const COMPANY_COLUMNS: [&str; 2] = ["dataareaid", "mserp_dataareaid"];
+const USUAL_COLUMNS: [&str; 2] = ["dataareaid", "mserp_dataareaid"];
 /// The company of rows that all companies share.
 const SHARED: &str = "dat";
+/// F&O keeps one general ledger for all companies, so its `dataareaid` names none.
+const BUILT_IN: [(&str, &str); 2] = [
+    ("generaljournalentry", "subledgervoucherdataareaid"),
+    (
+        "generaljournalaccountentry",
+        "generaljournalentry.subledgervoucherdataareaid",
+    ),
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
     /// Sorted, and in lower case. None at all keeps every company.
     pub companies: Vec<String>,
+    /// None for `dataareaid`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub company_column: Option<CompanyColumn>,
     #[serde(rename = "where")]
     pub condition: Option<Condition>,
 }
 
-/// The place of the column that names a row's company.
-pub fn company_column(columns: &[Column]) -> Option<usize> {
-    COMPANY_COLUMNS
-        .iter()
-        .find_map(|name| position(columns, name))
+/// Where a row's company is named. Both names are in lower case.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CompanyColumn {
+    /// The table that has the column. The row's own column of this name holds that table's `recid`.
+    pub parent: Option<TableName>,
+    pub column: String,
+}
+
+impl CompanyColumn {
+    pub fn built_in(table: &TableName) -> Option<Self> {
+        let (_, column) = BUILT_IN.iter().find(|(name, _)| *name == table.key())?;
+        column.parse().ok()
+    }
+
+    pub(super) fn all_built_in() -> impl Iterator<Item = Self> {
+        BUILT_IN
+            .iter()
+            .filter_map(|(_, column)| column.parse().ok())
+    }
+}
+
+impl FromStr for CompanyColumn {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.to_lowercase();
+        let parts: Vec<_> = text.split('.').map(str::trim).collect();
+        let is_name = |part: &str| !part.is_empty() && !part.contains('*');
+        let (parent, column) = match parts[..] {
+            [column] if is_name(column) => (None, column),
+            [parent, column] if is_name(parent) && is_name(column) => (Some(parent), column),
+            _ => {
+                let remedy =
+                    "Write \"column\", or \"parent.column\" for a column of a parent table.";
+                return Err(Error::settings("this names no column", remedy));
+            }
+        };
+        Ok(Self {
+            parent: parent.map(TableName::new),
+            column: column.to_owned(),
+        })
+    }
+}
+
+impl fmt::Display for CompanyColumn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(parent) = &self.parent {
+            write!(f, "{parent}.")?;
+        }
+        f.write_str(&self.column)
+    }
+}
+
+/// The company that a cell names, in lower case. None for a row that all companies share.
+pub fn named_company(cell: &str) -> Option<String> {
+    let company = cell.trim().to_lowercase();
+    (!company.is_empty() && company != SHARED).then_some(company)
 }
 
 impl Filter {
@@ -31,18 +99,49 @@ impl Filter {
         self.companies.is_empty() && self.condition.is_none()
     }
 
+    /// The table whose rows name the company of this table's, with its column.
+    pub fn parent(&self) -> Option<(&TableName, &str)> {
+        let named = self.company_column.as_ref()?;
+        Some((named.parent.as_ref()?, &named.column))
+    }
+
+    /// The names that the row's own column may have: the company's, or the parent's `recid`.
+    fn own_columns(&self) -> Vec<&str> {
+        match &self.company_column {
+            _ if self.companies.is_empty() => Vec::new(),
+            None => USUAL_COLUMNS.to_vec(),
+            Some(CompanyColumn {
+                parent: Some(parent),
+                ..
+            }) => vec![parent.key()],
+            Some(CompanyColumn { column, .. }) => vec![column],
+        }
+    }
+
+    /// The place of the column by which `companies` judges a row.
+    pub fn company_place(&self, columns: &[Column]) -> Option<usize> {
+        let place = |name| columns.iter().position(|column| means(name, &column.name));
+        self.own_columns().into_iter().find_map(place)
+    }
+
+    pub fn without_companies(&self) -> Self {
+        Self {
+            condition: self.condition.clone(),
+            ..Self::default()
+        }
+    }
+
     /// What is left of it for a table with these columns.
     pub fn for_columns(&self, columns: &[Column]) -> Self {
-        let mut filter = self.clone();
-        if company_column(columns).is_none() {
-            filter.companies.clear();
+        match self.company_place(columns) {
+            Some(_) => self.clone(),
+            None => self.without_companies(),
         }
-        filter
     }
 
     pub fn keeps_company(&self, company: &str) -> bool {
         let company = company.trim();
-        let is = |name: &str| crate::schema::same_name(company, name);
+        let is = |name: &str| same_name(company, name);
         self.companies.is_empty()
             || company.is_empty()
             || is(SHARED)
@@ -51,9 +150,10 @@ impl Filter {
 
     /// Whether the filter looks at this column of the source.
     pub fn reads(&self, column: &str) -> bool {
-        let is = |name: &str| super::names::means(name, column);
-        let mut in_condition = self.condition.iter().flat_map(Condition::columns);
-        in_condition.any(is) || (!self.companies.is_empty() && COMPANY_COLUMNS.into_iter().any(is))
+        let in_condition = self.condition.iter().flat_map(Condition::columns);
+        in_condition
+            .chain(self.own_columns())
+            .any(|name| means(name, column))
     }
 
     /// Whether it is sure to pass no row that `other` fails.
@@ -67,8 +167,14 @@ impl Filter {
     }
 
     pub fn has_companies_within(&self, other: &Self) -> bool {
-        let is_kept = |company: &String| other.keeps_company(company);
-        other.companies.is_empty()
-            || (!self.companies.is_empty() && self.companies.iter().all(is_kept))
+        if other.companies.is_empty() {
+            return true;
+        }
+        !self.companies.is_empty()
+            && self.company_column == other.company_column
+            && self
+                .companies
+                .iter()
+                .all(|company| other.keeps_company(company))
     }
 }

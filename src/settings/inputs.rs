@@ -1,18 +1,19 @@
-//! Reads the settings: flags over environment variables over `tidemark.toml`.
+//! Reads the settings: flags over environment variables over `tidemark.toml` or the remembered ones.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use super::destination::Destination;
 use super::document::Document;
 use super::entry::Entry;
 use super::environment::variable;
 use super::group;
-use super::keys::{KEYS, Scope};
+use super::keys::{KEYS, OF_THE_CHOICE, OF_THE_PROCESS, Scope};
+use super::layer::Layer;
 use super::location::Location;
 use super::mask::MaskKey;
 use super::profile::Settings;
 use super::remembered::{GivenBy, Remembered};
+use super::selection::Selection;
 use crate::error::{Error, Result};
 
 const DEFAULT_FILE: &str = "tidemark.toml";
@@ -52,17 +53,86 @@ impl Inputs {
         Ok(Some((path, text)))
     }
 
+    /// Without a file, it gives what flags and variables alone say.
     pub fn load(&self) -> Result<Settings> {
         match self.file()? {
-            Some((path, text)) => self.load_over(Document::parse(&path, &text)?, GivenBy::File),
-            None if self.serving => self.load_over(Document::default(), GivenBy::Serve),
-            None => self.load_over(Document::default(), GivenBy::Command),
+            Some((path, text)) => self.load_with(Document::parse(&path, &text)?, GivenBy::File),
+            None => self.load_without_file(),
         }
+    }
+
+    pub fn load_without_file(&self) -> Result<Settings> {
+        self.load_with(
+            Document::default(),
+            if self.serving {
+                GivenBy::Serve
+            } else {
+                GivenBy::Command
+            },
+        )
+    }
+
+    fn load_with(&self, mut document: Document, given_by: GivenBy) -> Result<Settings> {
+        document.top.0.extend(variables()?.0);
+        let lasting = self.with_lasting_flags(document.clone())?;
+        document.top.0.extend(self.flags_where(|_| true).0);
+        self.assemble(&document, to_remember(lasting, given_by))
+    }
+
+    /// The remembered settings, with variables and flags on top.
+    pub fn load_over(&self, remembered: &Remembered) -> Result<Settings> {
+        let mut lasting = remembered.document()?;
+        if self.gives("source") {
+            lasting.top.0.remove("container");
+        }
+        let mut document = lasting.clone();
+        document
+            .top
+            .0
+            .retain(|key, _| !OF_THE_PROCESS.contains(key));
+        document.top.0.extend(variables()?.0);
+        document.top.0.extend(self.flags_where(|_| true).0);
+
+        let mut variables = variables()?;
+        add_tables(&mut lasting, variables.0.remove("tables"))?;
+        lasting.top.0.extend(variables.0);
+        let lasting = self.with_lasting_flags(lasting)?;
+
+        let mut settings = self.assemble(&document, to_remember(lasting, remembered.given_by))?;
+        for section in &mut settings.views {
+            section.is_left_alone = !std::mem::take(&mut section.files).is_empty();
+        }
+        Ok(settings)
+    }
+
+    /// A flag holds for its command only, unless it says what may be copied, and from where.
+    fn with_lasting_flags(&self, mut document: Document) -> Result<Document> {
+        let is_lasting =
+            |key| OF_THE_CHOICE.contains(&key) || ["source", "container", "schema"].contains(&key);
+        let mut flags = self.flags_where(is_lasting);
+        let tables = flags.0.remove("tables");
+        document.top.0.extend(flags.0);
+        add_tables(&mut document, tables)?;
+        Ok(document)
+    }
+
+    fn flags_where(&self, is_wanted: impl Fn(&'static str) -> bool) -> Layer {
+        let flags = self.flags.iter().filter(|(key, _)| is_wanted(key));
+        let entry = |(key, value): &(&'static str, String)| {
+            (*key, given(value, format!("--{}", key.replace('_', "-"))))
+        };
+        Layer(flags.map(entry).collect())
+    }
+
+    /// Whether a flag or a variable sets this key.
+    pub fn gives(&self, key: &str) -> bool {
+        let in_variable = variables().is_ok_and(|layer| layer.0.contains_key(key));
+        in_variable || self.flags.iter().any(|(name, _)| *name == key)
     }
 
     /// The flags, checked, as a settings file would have them.
     pub fn flags_for_a_file(&self) -> Result<Vec<(&'static str, toml::Value)>> {
-        self.load_over(Document::default(), GivenBy::Command)?;
+        self.load_without_file()?;
         let mut pairs = Vec::new();
         for (name, text) in &self.flags {
             let is_list = KEYS
@@ -78,39 +148,8 @@ impl Inputs {
         Ok(pairs)
     }
 
-    fn load_over(&self, mut document: Document, given_by: GivenBy) -> Result<Settings> {
-        let top = &mut document.top;
-        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-            if let Some((key, value)) = key_of_variable(&name)?.zip(variable(&name)) {
-                top.0.insert(
-                    key,
-                    Entry {
-                        value: value.into(),
-                        origin: name,
-                        base: PathBuf::new(),
-                    },
-                );
-            }
-        }
-        for (key, value) in &self.flags {
-            let origin = format!("--{}", key.replace('_', "-"));
-            top.0.insert(
-                key,
-                Entry {
-                    value: value.as_str().into(),
-                    origin,
-                    base: PathBuf::new(),
-                },
-            );
-        }
-        self.assemble(&document, given_by)
-    }
-
-    fn assemble(&self, document: &Document, given_by: GivenBy) -> Result<Settings> {
+    fn assemble(&self, document: &Document, written: Remembered) -> Result<Settings> {
         let top = &document.top;
-        let container = top.get("container", Entry::text)?;
-        let source =
-            |entry: &Entry| Location::parse(&entry.text()?, container.as_deref(), &entry.base);
         let target = match top.get("target", Entry::destination)? {
             Some(target) => target,
             None if self.serving => {
@@ -127,7 +166,7 @@ impl Inputs {
                 .unwrap_or(default) as usize)
         };
         let settings = Settings {
-            source: top.get("source", source)?,
+            source: document.source()?,
             target,
             schema: top.get("schema", Entry::schema)?.unwrap_or("dbo".into()),
             tables: document.selection()?,
@@ -137,16 +176,11 @@ impl Inputs {
             parallel: number("parallel", 1..=32, 4)?,
             batch_rows: number("batch_rows", 1..=200_000, 20_000)?,
             time_budget: top.get("time_budget", Entry::duration)?,
-            retention: Duration::from_secs(
-                86_400 * number("retention_days", 1..=36_500, 90)? as u64,
-            ),
+            retention: document.retention()?,
             quarantine_limit: number("quarantine_limit", 0..=100_000, 1000)?,
             rules: document.rules()?,
             mask_key: MaskKey::from_environment(),
-            written: Remembered {
-                given_by,
-                toml: document.without_secrets(),
-            },
+            written,
             views: document.views.clone(),
             families: document.families()?,
             groups: document.groups.clone(),
@@ -157,6 +191,53 @@ impl Inputs {
         }
         group::check(&settings.groups, &settings.tables)?;
         Ok(settings)
+    }
+}
+
+/// Fewer `tables` narrow one command, and the others are still the profile's. A profile without
+/// the setting has every table already, unless its source is Dataverse.
+fn add_tables(profile: &mut Document, tables: Option<Entry>) -> Result<()> {
+    let mut all = profile.selection()?.included;
+    let is_dataverse = matches!(profile.source(), Ok(Some(Location::Dataverse(_))));
+    if let Some(mut tables) = tables.filter(|_| is_dataverse || !all.is_empty()) {
+        all.extend(tables.tables()?);
+        tables.value = Selection::new(&all).included.into();
+        profile.top.0.insert("tables", tables);
+    }
+    Ok(())
+}
+
+fn given(value: &str, origin: String) -> Entry {
+    Entry {
+        value: value.into(),
+        origin,
+        base: PathBuf::new(),
+    }
+}
+
+fn variables() -> Result<Layer> {
+    let mut layer = Layer::default();
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if let Some((key, value)) = key_of_variable(&name)?.zip(variable(&name)) {
+            layer.0.insert(key, given(&value, name));
+        }
+    }
+    Ok(layer)
+}
+
+/// A local folder gets its whole path, since a later command may run anywhere.
+fn to_remember(mut document: Document, given_by: GivenBy) -> Remembered {
+    if let Ok(Some(Location::Folder(path))) = document.source()
+        && let Ok(path) = std::path::absolute(path)
+    {
+        document
+            .top
+            .0
+            .insert("source", given(&path.to_string_lossy(), String::new()));
+    }
+    Remembered {
+        given_by,
+        toml: document.without_secrets(),
     }
 }
 

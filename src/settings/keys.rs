@@ -35,6 +35,7 @@ pub const KEYS: &[Key] = &[
     key("schema", Scope::Profile, "NAME", "The target schema [default: dbo]"),
     key("tables", Scope::Profile, "LIST", "The tables to keep; * matches any text [default: all of an export]"),
     key("exclude_tables", Scope::Profile, "LIST", "The tables to leave out, even if `tables` has them; * matches any text"),
+    key("shared_tables", Scope::Profile, "LIST", "Under `companies`, the tables to copy though no row names a company"),
     key("identity", Scope::Profile, "KIND", "auto, managed, service-principal, workload, azure-cli or vm [default: auto]"),
     key("time_budget", Scope::Profile, "SECONDS", "Stop at a clean point after this long, and at least one batch"),
     key("parallel", Scope::Profile, "N", "How many tables run at once [default: 4]"),
@@ -62,5 +63,18 @@ pub const KEYS: &[Key] = &[
     key("derived", Scope::Table, "LIST", "The tables that inherit from this one, for views of the style axdb"),
     key("types", Scope::Table, "TABLE", "Column types that take the place of the source's"),
     key("where", Scope::Table, "CONDITION", "Copy only the rows that meet this SQL condition"),
+    key("company_column", Scope::Table, "COLUMN", "The column that names a row's company, or parent.column"),
     key("indexes", Scope::Table, "LISTS", "The columns of each index to keep on the table"),
 ];
+
+/// These say how one process runs, so no other process takes them from the target.
+pub const OF_THE_PROCESS: [&str; 5] = [
+    "identity",
+    "time_budget",
+    "parallel",
+    "batch_rows",
+    "fan_out",
+];
+
+/// These decide what may be copied, so a flag that sets one binds later commands too.
+pub const OF_THE_CHOICE: [&str; 4] = ["tables", "exclude_tables", "shared_tables", "companies"];

@@ -11,7 +11,7 @@ use super::mask::KEY_VARIABLE;
 use super::table::TableSettings;
 use crate::error::{Error, Result, suggestion};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layer(pub BTreeMap<&'static str, Entry>);
 
 impl Layer {
@@ -89,6 +89,7 @@ fn set(settings: &mut TableSettings, key: &str, entry: &Entry) -> Result<()> {
         "types" => settings.types = entry.types()?,
         "companies" => settings.filter.companies = entry.companies()?,
         "where" => settings.filter.condition = Some(entry.condition()?),
+        "company_column" => settings.filter.company_column = Some(entry.text()?.parse()?),
         "indexes" => settings.indexes = entry.indexes()?,
         "delete_mode" => settings.delete_mode = entry.choice()?,
         "empty_text" => settings.empty_text = entry.choice()?,

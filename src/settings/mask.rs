@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::choices::Mask;
-use super::names::{is_pattern, matches, means};
+use super::names::{is_pattern, matches, means, nearly_matches};
 use crate::error::{Error, Result};
 use crate::schema::{TableName, stored_name};
 
@@ -59,6 +59,11 @@ impl MaskRule {
         }
         let spellings = [column.to_lowercase(), stored_name(column).to_lowercase()];
         spellings.iter().any(|name| matches(&self.column, name))
+    }
+
+    /// Whether it would cover the column but for a slip of the pen.
+    pub fn nearly_covers(&self, column: &str) -> bool {
+        nearly_matches(&self.column, &column.to_lowercase())
     }
 
     /// Of several rules for a column the most exact one holds, and of equals the one that keeps less.

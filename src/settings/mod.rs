@@ -35,7 +35,7 @@ pub use choices::{
 pub use destination::Destination;
 pub use document::holds_secret;
 pub use environment::variable;
-pub use filter::{Filter, company_column};
+pub use filter::{CompanyColumn, Filter, named_company};
 pub use group::Group;
 pub use inputs::Inputs;
 pub use keys::{KEYS, Key, Scope};
@@ -43,7 +43,7 @@ pub use location::{Container, Location, StorageSecret, is_loopback};
 pub use mask::{HASH_LENGTH, MaskKey, MaskRule};
 pub use names::{is_pattern, means};
 pub use profile::Settings;
-pub use remembered::{GivenBy, Remembered};
+pub use remembered::{Allowance, GivenBy, Remembered};
 pub use rules::TableRules;
 pub use secret::Secret;
 pub use selection::Selection;

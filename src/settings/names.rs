@@ -38,3 +38,26 @@ pub fn nearly_names(given: &str, table: &str) -> bool {
         .is_some_and(|stem| table.strip_suffix('y') == Some(stem));
     is_plural || strsim::damerau_levenshtein(bare, table) <= slips
 }
+
+/// Whether a column's name or pattern would match with one or two letters changed. Both are in lower case.
+pub fn nearly_matches(given: &str, column: &str) -> bool {
+    if nearly_names(given, column) {
+        return true;
+    }
+    // One part between the stars may have a slip. A short part is near too many names.
+    let parts: Vec<_> = given.split('*').collect();
+    let letters: Vec<_> = column.chars().collect();
+    let long_parts = parts
+        .iter()
+        .enumerate()
+        .filter(|(_, part)| part.chars().count() >= 4);
+    long_parts.into_iter().any(|(at, part)| {
+        let length = part.chars().count();
+        let pieces = (length - 1..=length + 1).flat_map(|length| letters.windows(length));
+        pieces.map(String::from_iter).any(|piece| {
+            let mut mended = parts.clone();
+            mended[at] = &piece;
+            strsim::damerau_levenshtein(part, &piece) == 1 && matches(&mended.join("*"), column)
+        })
+    })
+}

@@ -91,11 +91,4 @@ impl Settings {
             _ => Ok(()),
         }
     }
-
-    /// Release 0.1.0 knows no mask, filter or group, and would ignore them.
-    pub fn needs_format_2(&self) -> bool {
-        !self.groups.is_empty()
-            || !self.rules.masks.is_empty()
-            || self.rules.any(|settings| !settings.filter.is_empty())
-    }
 }

@@ -1,11 +1,16 @@
 //! The settings as the target remembers them.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::document::Document;
+use super::entry::Entry;
+use super::keys::OF_THE_PROCESS;
+use super::location::Location;
 use super::rules::TableRules;
 use super::selection::Selection;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +22,16 @@ pub enum GivenBy {
     Command,
 }
 
+impl GivenBy {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::File => "a settings file",
+            Self::Serve => "the function app's settings",
+            Self::Command => "flags and variables",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remembered {
     pub given_by: GivenBy,
@@ -24,10 +39,67 @@ pub struct Remembered {
     pub toml: String,
 }
 
+/// What some settings allow to be copied, and ask to be kept.
+pub struct Allowance {
+    /// None for a source with a secret.
+    pub source: Option<Location>,
+    pub tables: Selection,
+    pub rules: TableRules,
+    pub retention: Duration,
+}
+
+impl Allowance {
+    pub fn hides_anything(&self) -> bool {
+        // Dataverse always has `tables`, so there the setting hides nothing that another source has.
+        let is_dataverse = matches!(self.source, Some(Location::Dataverse(_)));
+        let narrows = !(self.tables.is_everything() || is_dataverse);
+        narrows || !self.tables.excluded.is_empty() || self.rules.hides_anything()
+    }
+}
+
 impl Remembered {
-    /// What these settings allow to be copied.
-    pub fn limits(&self) -> Result<(Selection, TableRules)> {
-        let document = Document::parse("the remembered settings".as_ref(), &self.toml)?;
-        Ok((document.selection()?, document.rules()?))
+    pub(super) fn document(&self) -> Result<Document> {
+        Document::parse("_rep.marks".as_ref(), &self.toml)
+            .map_err(|error| Self::unreadable(&error.message))
+    }
+
+    /// Without the keys that say how one process runs.
+    pub fn for_another_process(&self) -> Result<toml::Table> {
+        let mut all: toml::Table = self
+            .toml
+            .parse()
+            .map_err(|_| Self::unreadable("they are not TOML"))?;
+        all.retain(|key, _| !OF_THE_PROCESS.contains(&key));
+        Ok(all)
+    }
+
+    pub fn allowance(&self) -> Result<Allowance> {
+        let document = self.document()?;
+        let read = || {
+            Ok(Allowance {
+                source: document.source().unwrap_or_default(),
+                tables: document.selection()?,
+                rules: document.rules()?,
+                retention: document.retention()?,
+            })
+        };
+        read().map_err(|error: Error| Self::unreadable(&error.message))
+    }
+
+    pub fn unreadable(cause: &str) -> Error {
+        Error::new(
+            Kind::Format,
+            format!("the settings that the target remembers cannot be read: {cause}"),
+            "Run `tidemark sync --yes` with the settings file, which replaces them.",
+        )
+    }
+}
+
+impl Document {
+    pub(super) fn source(&self) -> Result<Option<Location>> {
+        let container = self.top.get("container", Entry::text)?;
+        let read =
+            |entry: &Entry| Location::parse(&entry.text()?, container.as_deref(), &entry.base);
+        self.top.get("source", read)
     }
 }

@@ -1,21 +1,26 @@
 //! Gives each table its settings: the defaults, then the patterns that match it, then its own section.
 
 use super::choices::Mask;
+use super::filter::CompanyColumn;
 use super::mask::MaskRule;
 use super::names::{is_pattern, matches};
 use super::table::TableSettings;
 use crate::schema::TableName;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableRules {
     pub defaults: TableSettings,
     /// Each beats those before it.
     pub sections: Vec<Section>,
     pub masks: Vec<MaskRule>,
+    /// The names and patterns of `shared_tables`.
+    pub shared: Vec<String>,
+    /// Whether `companies` is set for all tables, if only to `*`.
+    pub has_companies: bool,
 }
 
 /// A `[table.x]` section.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Section {
     /// A table's name or a pattern, in lower case.
     pub name: String,
@@ -31,7 +36,8 @@ impl Section {
 
     /// Whether it keeps something from being copied.
     pub fn restricts(&self) -> bool {
-        self.values.leaves_out_columns() || !self.values.filter.is_empty()
+        let filter = &self.values.filter;
+        self.values.leaves_out_columns() || !filter.is_empty() || filter.company_column.is_some()
     }
 }
 
@@ -48,6 +54,7 @@ impl TableRules {
             defaults,
             sections,
             masks,
+            ..Self::default()
         }
     }
 
@@ -60,7 +67,40 @@ impl TableRules {
         }
         let masks = self.masks.iter().filter(|rule| rule.covers_table(name));
         settings.masks = masks.cloned().collect();
+        let filter = &mut settings.filter;
+        if filter.companies.is_empty() {
+            filter.company_column = None;
+        } else {
+            filter.company_column = filter
+                .company_column
+                .take()
+                .or(CompanyColumn::built_in(name));
+            settings.is_shared = self.shared.iter().any(|it| matches(it, name.key()));
+        }
+        settings.parent_column = self.parent_column(name);
+        settings.fails_closed = settings.is_restricted();
         settings
+    }
+
+    /// The column of this table that a `company_column` of another names.
+    fn parent_column(&self, table: &TableName) -> Option<String> {
+        if !self.any(|settings| !settings.filter.companies.is_empty()) {
+            return None;
+        }
+        let sections = self.sections.iter();
+        let given = sections.filter_map(|section| section.values.filter.company_column.clone());
+        let mut all = given.chain(CompanyColumn::all_built_in());
+        all.find(|it| it.parent.as_ref() == Some(table))
+            .map(|it| it.column)
+    }
+
+    /// Whether a table has `companies` by a setting, as opposed to by the default.
+    pub fn sets_companies(&self, table: &TableName) -> bool {
+        self.has_companies || self.section_with("companies", table).is_some()
+    }
+
+    pub fn hides_anything(&self) -> bool {
+        !self.masks.is_empty() || self.any(TableSettings::is_restricted)
     }
 
     /// The section from which a table has this key.

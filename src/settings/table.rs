@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::choices::{DeleteMode, EmptyText, Mask, MisalignedRows, OnReexport, Staging, Strategy};
-use super::filter::{Filter, company_column};
+use super::filter::{CompanyColumn, Filter};
 use super::mask::MaskRule;
 use super::names::means;
-use crate::schema::{Column, Structure, TableName, Type, Value, source_name};
+use crate::schema::{Column, RECID, Structure, TableName, Type, Value, source_name};
 
 /// F&O's kernel tables. They have no change tracking, and come as a daily full copy without deletes.
 const KERNEL_TABLES: [&str; 19] = [
@@ -59,6 +59,19 @@ pub struct TableSettings {
     pub on_reexport: Option<OnReexport>,
     #[serde(skip_serializing_if = "Filter::is_empty")]
     pub filter: Filter,
+    /// `shared_tables` lists it, so it is copied even if none of its rows names a company.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
+    /// The column by which the rows of other tables find their company in this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_column: Option<String>,
+    /// How many of the parent's records had changed company when this table's rows were judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_moves: Option<u64>,
+    /// A restriction that cannot be applied as written stops the table. Only a table that was
+    /// stored before that rule has restrictions without this, until they all hold.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fails_closed: bool,
     /// The lines of `[mask]` that are for this table.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<MaskRule>,
@@ -82,6 +95,10 @@ impl TableSettings {
             "types" => self.types.clone_from(&from.types),
             "companies" => self.filter.companies.clone_from(&from.filter.companies),
             "where" => self.filter.condition.clone_from(&from.filter.condition),
+            "company_column" => self
+                .filter
+                .company_column
+                .clone_from(&from.filter.company_column),
             "indexes" => self.indexes.clone_from(&from.indexes),
             "delete_mode" => self.delete_mode = from.delete_mode,
             "empty_text" => self.empty_text = from.empty_text,
@@ -142,7 +159,10 @@ impl TableSettings {
 
     /// Whether a read needs this column of the source, to store it or to filter by it.
     pub fn reads(&self, column: &str) -> bool {
-        self.selects(column) || self.filter.reads(column)
+        let is_for_children = |name: &String| means(name, column) || means(RECID, column);
+        self.selects(column)
+            || self.filter.reads(column)
+            || self.parent_column.iter().any(is_for_children)
     }
 
     /// The source's columns with the types that `types` gives them.
@@ -168,18 +188,51 @@ impl TableSettings {
             .chain(self.types.keys().map(|name| ("types", name)))
     }
 
-    /// The mask of one of the structure's columns.
+    /// The line of `[mask]` that decides a column. `hash` decides only text.
+    pub fn mask_rule(&self, column: &Column) -> Option<&MaskRule> {
+        let rules = self.masks.iter().filter(|rule| {
+            rule.covers_column(source_name(&column.name))
+                && (rule.mask != Mask::Hash || column.kind.is_text())
+        });
+        rules.max_by_key(|rule| rule.precedence())
+    }
+
+    /// The mask of one of the structure's columns. None also for `keep`.
     pub fn mask_of(&self, structure: &Structure, column: &Column) -> Option<Mask> {
         if self.masks.is_empty() || structure.identifies_rows(&column.name) {
             return None;
         }
-        let rules = self.masks.iter().filter(|rule| {
-            rule.covers_column(source_name(&column.name))
-                && (rule.mask == Mask::Null || column.kind.is_text())
-        });
-        rules
-            .max_by_key(|rule| rule.precedence())
+        self.mask_rule(column)
             .map(|rule| rule.mask)
+            .filter(|mask| *mask != Mask::Keep)
+    }
+
+    /// What the table holds in a column: a column that is not selected holds nothing.
+    pub fn stored_form(&self, structure: &Structure, column: &Column) -> Mask {
+        let is_excluded =
+            !self.selects(source_name(&column.name)) && !structure.identifies_rows(&column.name);
+        if is_excluded && self.fails_closed {
+            return Mask::Null;
+        }
+        self.mask_of(structure, column).unwrap_or(Mask::Keep)
+    }
+
+    /// Whether its restrictions were given before they had to hold as written.
+    pub fn predates_rules(&self) -> bool {
+        self.is_restricted() && !self.fails_closed
+    }
+
+    /// These settings, as they hold for a table whose stored ones are `applied`. One that predates
+    /// the rules goes on without those that would stop it or remove its rows.
+    pub fn succeeding(mut self, table: &TableName, applied: &Self) -> Self {
+        if applied.predates_rules() {
+            self.fails_closed = false;
+            let is_built_in = self.filter.company_column == CompanyColumn::built_in(table);
+            if is_built_in && applied.filter.company_column.is_none() {
+                self.filter.company_column = None;
+            }
+        }
+        self
     }
 
     /// For each of the structure's columns.
@@ -192,7 +245,8 @@ impl TableSettings {
 
     /// Whether some rows of the source may be kept out. Every F&O table has companies.
     pub fn filters_rows(&self, structure: &Structure) -> bool {
-        let has_companies = || structure.fno || company_column(&structure.columns).is_some();
+        let has_companies =
+            || structure.fno || self.filter.company_place(&structure.columns).is_some();
         self.filter.condition.is_some() || (!self.filter.companies.is_empty() && has_companies())
     }
 

@@ -37,6 +37,9 @@ impl Settings {
         for name in &self.tables.excluded {
             add(format!("`{name}` in `exclude_tables`"), name, true);
         }
+        for name in &self.rules.shared {
+            add(format!("`{name}` in `shared_tables`"), name, false);
+        }
         for section in &self.rules.sections {
             add(
                 format!("[table.{}]", section.name),

@@ -64,6 +64,7 @@ fn section_of(name: String, section: toml::Table, base: &Path) -> Result<ViewSet
         tables: Selection::new(&tables.unwrap_or_default()),
         files: files.unwrap_or_default(),
         base: base.into(),
+        is_left_alone: false,
     })
 }
 

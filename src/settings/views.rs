@@ -18,6 +18,8 @@ pub struct ViewSettings {
     pub files: Vec<FilePattern>,
     /// The settings file's folder.
     pub base: PathBuf,
+    /// The settings are remembered ones, which lack the files. So the schema's views stay as they are.
+    pub is_left_alone: bool,
 }
 
 impl ViewSettings {

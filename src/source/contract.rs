@@ -85,6 +85,12 @@ pub trait Source: Send + Sync {
         Start::whole(from)
     }
 
+    /// Whether files that led to this cursor are gone, though `start` finds no gap. A read
+    /// notices that by itself, so this is for a command that reads nothing.
+    fn has_lost_files(&self, _table: &TableName, _cursor: &Cursor) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Adds what follows the request's cursor to `out`, and flushes it, at least once. What was
     /// read before an error is flushed too, unless reading it again is just as good.
     fn read(&self, request: &Request<'_>, out: &mut Builder<'_>) -> Result<()>;

@@ -26,6 +26,9 @@ pub type Model = HashMap<TableName, Entity>;
 pub enum Export {
     /// Requested, under way, or in a state that is not known. Rows may still be missing.
     Running,
+    /// Held by an operator or the service. Before the export's end that is as `Running`. After it,
+    /// only changes are held back.
+    Paused,
     /// `at` is when it ended, if the model says.
     Finished { at: Option<Time> },
     /// It ended without some rows, so a row's absence does not show that it was deleted.
@@ -42,6 +45,7 @@ impl Export {
                 }
             }
             Some("CompletedWithFailures") => Self::Failed,
+            Some("Paused") => Self::Paused,
             Some(_) => Self::Running,
         }
     }
@@ -49,8 +53,13 @@ impl Export {
     pub fn finished_at(self) -> Option<Time> {
         match self {
             Self::Finished { at } => at,
-            Self::Running | Self::Failed => None,
+            Self::Running | Self::Paused | Self::Failed => None,
         }
+    }
+
+    /// Whether rows or changes are yet to be written.
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Running | Self::Paused)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Moves a table's state past a batch, in the plan that will store the batch's rows.
 
-use super::full_read;
+use super::{companies, full_read};
 use crate::batch::{Batch, Reach};
 use crate::destination::{Completeness, LoadProgress, Phase, Place, WritePlan};
 use crate::schema::Time;
@@ -9,6 +9,11 @@ use crate::schema::Time;
 pub fn past_batch(plan: &mut WritePlan, batch: &Batch, place: Place, since: Option<Time>) {
     let (state, progress) = (&mut plan.after, &batch.progress);
     state.round = None;
+    companies::add(
+        &mut state.facts.companies,
+        &batch.companies.named,
+        &state.settings,
+    );
     // An empty batch that gets nowhere may be all that stands before the same error again.
     let has_moved = place == Place::Main && state.cursor.as_ref() != Some(&progress.cursor);
     if batch.records() > 0 || progress.reach != Reach::More || has_moved {

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use super::full_read;
+use super::consent::{self, Counting};
+use super::full_read::{self, Reason};
 use super::look::Look;
-use super::protection::{Protection, values_left_behind};
+use super::protection::Protection;
+use super::risks::SettingsChange;
+use super::{companies, parents};
 use crate::batch::{self, Reach};
 use crate::destination::objects::{self, Catalogue, Comparison, IfGone, Wanted};
 use crate::destination::{
-    Backfill, Gap, OpenTable, Outdated, Paging, Phase, Session, TableState, Write, WritePlan,
+    Backfill, Companies, Gap, OpenTable, Paging, Phase, Session, TableState, Write, WritePlan,
 };
 use crate::error::{Error, Kind, Result};
 use crate::runtime::unix_micros;
 use crate::schema::{Shape, Structure, source_name};
-use crate::settings::TableSettings;
+use crate::settings::{Mask, TableSettings};
 
 /// What a table is to be.
 pub struct Definition {
@@ -22,6 +25,8 @@ pub struct Definition {
     /// What its stored rows would lack.
     pub backfills: Vec<Backfill>,
     pub protection: Protection,
+    /// What it has seen of companies, once `check` has found that out.
+    companies: Option<Companies>,
 }
 
 impl Definition {
@@ -38,15 +43,76 @@ impl Definition {
             structure: &structure,
         };
         choice.check()?;
-        let mut protection = Protection::between(state, &settings, &structure, &shape);
+        let protection = Protection::between(state, &settings, &structure, &shape);
         let mut backfills = backfills(state, &settings, &structure, (&shape, &cells));
-        backfills.append(&mut protection.backfills);
+        backfills.extend(protection.backfills.iter().cloned());
         Ok(Self {
             settings: Arc::new(settings),
             structure: Arc::new(structure),
             backfills,
             protection,
+            companies: None,
         })
+    }
+
+    /// Fails if a restriction cannot be applied as written, by what other tables and the stored rows show.
+    pub fn check(&mut self, session: &Session, look: &Look<'_>, state: &TableState) -> Result<()> {
+        let settings = &self.settings;
+        if settings.fails_closed && !settings.masks.is_empty() {
+            let idle = look.idle_masks(Some(session))?;
+            if let Some(slip) = idle.iter().find_map(|mask| mask.slip_for(&state.name)) {
+                return Err(slip);
+            }
+        }
+        parents::check_columns(look, &settings.filter)?;
+        let column = self.protection.company_column.as_deref();
+        self.companies = Some(companies::under(
+            session,
+            look,
+            state,
+            (settings, &self.structure),
+            column,
+        )?);
+        Ok(())
+    }
+
+    /// What it would remove of the table, or show that was hidden.
+    pub fn risks(
+        &self,
+        session: &Session,
+        look: &Look<'_>,
+        state: &TableState,
+        counting: Counting,
+    ) -> Result<Vec<String>> {
+        let change = SettingsChange {
+            session,
+            look,
+            state,
+            settings: &self.settings,
+            structure: &self.structure,
+            protection: &self.protection,
+            counting,
+        };
+        change.risks()
+    }
+
+    /// The definition that a run may go on with. The settings are compared here once more, since
+    /// another run may have given the table others after this one began.
+    pub fn allowed(
+        session: &Session,
+        look: &Look<'_>,
+        state: &TableState,
+        settings: TableSettings,
+    ) -> Result<Self> {
+        let mut definition = Self::newest(look, state, settings)?;
+        definition.check(session, look, state)?;
+        if !look.consent.covers(&state.name) {
+            let risks = definition.risks(session, look, state, look.consent.counting)?;
+            if !risks.is_empty() {
+                return Err(consent::needed(&risks));
+            }
+        }
+        Ok(definition)
     }
 
     /// The table's present one, with another structure.
@@ -56,6 +122,7 @@ impl Definition {
             structure: structure.clone(),
             backfills: Vec::new(),
             protection: Protection::default(),
+            companies: None,
         }
     }
 
@@ -120,17 +187,33 @@ impl Definition {
             state.scrub.clone_from(&self.protection.scrub);
             state.round = None;
         }
-        let is_narrower = |lacks| matches!(lacks, &Backfill::NarrowerThan(_));
-        if self.protection.needs_reload.is_some() || self.backfills.iter().any(is_narrower) {
-            state.facts.outdated = Outdated::InRows;
+        if before.is_made() && before.settings.parent_column != self.settings.parent_column {
+            plan.writes.push(Write::ClearCompanies);
         }
-        state.facts.once_masked.extend(&self.protection.lifted);
-        for lacks in &self.backfills {
-            if let Backfill::Column(name) | Backfill::Text(name) = lacks {
-                state.facts.unfilled.insert(name.clone());
+        let facts = &mut state.facts;
+        for (at, mask) in self.protection.scrub.iter().flat_map(|scrub| &scrub.masks) {
+            if *mask == Mask::Null {
+                facts.once_masked.remove(at);
             }
         }
-        state.facts.has_other_companies |= self.protection.leaves_other_companies;
+        facts.gaps.retain(|gap| gap.lacks.is_wanted(&self.settings));
+        for lacks in &self.backfills {
+            if let Backfill::Column(name) | Backfill::Text(name) | Backfill::Unmasked(name) = lacks
+            {
+                facts.unfilled.insert(name.clone());
+            }
+            facts.needs_file_scrub |= matches!(lacks, Backfill::NarrowerThan(_));
+            facts.gaps.retain(|gap| gap.lacks != *lacks);
+            facts
+                .gaps
+                .push(Gap::until_read(&state.name, lacks.clone(), plan.stamp));
+        }
+        if let Some(companies) = &self.companies {
+            facts.companies.clone_from(companies);
+        }
+        if self.settings != before.settings {
+            facts.uncovered = None;
+        }
         state.settings = self.settings.clone();
         state.structure = Some(self.structure.clone());
         state.made = comparison.made;
@@ -170,7 +253,10 @@ fn backfills(
         None => state.changed,
     };
     let is_untouched = |gap: &Gap| {
-        gap.lacks == Backfill::EmptyText(old.empty_text) && last_write <= Some(gap.since)
+        let is_unread = state.full_read().is_none();
+        gap.lacks == Backfill::EmptyText(old.empty_text)
+            && last_write <= Some(gap.since)
+            && is_unread
     };
     if old.empty_text != settings.empty_text && !state.facts.gaps.iter().any(is_untouched) {
         backfills.push(Backfill::EmptyText(settings.empty_text));
@@ -210,17 +296,67 @@ pub fn define(
     let state = &table.state;
     let settings = match state.scrub {
         Some(_) => (*state.settings).clone(),
-        None => look.settings(&state.name)?,
+        None => look.settings_after(&state.name, Some(state))?,
     };
-    let mut definition = match &state.structure {
+    let definition = match &state.structure {
         Some(structure) if *state.settings == settings => {
             Definition::with_structure(state, structure)
         }
-        _ => Definition::newest(look, state, settings)?,
+        _ => Definition::allowed(session, look, state, settings)?,
     };
-    if let Some(error) = &definition.protection.needs_reload {
-        return Err(error.clone());
-    }
+    plan_definition(session, look, table, labels, definition)
+}
+
+/// The plan of `Step::Tighten`. A table that predates the rules for restrictions comes under them,
+/// or else goes on as it was and needs attention.
+pub fn tighten(
+    session: &Session,
+    look: &Look<'_>,
+    table: &OpenTable,
+    labels: &str,
+) -> Result<(WritePlan, Vec<String>)> {
+    let state = &table.state;
+    let has_consent = look.consent.covers(&state.name);
+    let settings = look.strict_settings(&state.name);
+    let cause = match settings
+        .and_then(|settings| Definition::allowed(session, look, state, settings))
+    {
+        Ok(definition) => {
+            let risks = if has_consent {
+                definition.risks(session, look, state, Counting::On)?
+            } else {
+                Vec::new()
+            };
+            let (plan, mut warnings) = plan_definition(session, look, table, labels, definition)?;
+            warnings.extend(risks.iter().map(|risk| format!("with consent: {risk}")));
+            return Ok((plan, warnings));
+        }
+        Err(error) if error.kind == Kind::Settings && !has_consent => Error {
+            remedy: "Run `tidemark sync --yes` with the same settings.".to_owned(),
+            ..error
+        },
+        // Only a table that waits for consent has the kind `settings`, and is tried again with it.
+        Err(error) if matches!(error.kind, Kind::Settings | Kind::Schema) => Error {
+            kind: Kind::Schema,
+            ..error
+        },
+        Err(error) if error.kind == Kind::Name => error,
+        Err(error) => return Err(error),
+    };
+    let mut plan = WritePlan::new(state, session.now());
+    plan.after.facts.uncovered =
+        Some(cause.at("it goes on under the looser rules of an earlier release"));
+    Ok((plan, Vec::new()))
+}
+
+fn plan_definition(
+    session: &Session,
+    look: &Look<'_>,
+    table: &OpenTable,
+    labels: &str,
+    mut definition: Definition,
+) -> Result<(WritePlan, Vec<String>)> {
+    let state = &table.state;
     let comparison = definition.compare(session, table, labels, IfGone::Refuse)?;
     let mut warnings: Vec<_> = comparison
         .drift
@@ -230,10 +366,6 @@ pub fn define(
     if state.loaded.is_some() {
         warnings.extend(comparison.refused_indexes.iter().map(Error::to_string));
     }
-    if definition.settings != state.settings {
-        let left = values_left_behind(&state.name, &definition.structure, &definition.settings);
-        warnings.extend(left.as_ref().map(Error::to_string));
-    }
     if comparison.lost_history && state.has_read() {
         definition.backfills.push(Backfill::LostHistory);
     }
@@ -241,10 +373,6 @@ pub fn define(
     plan.after
         .source
         .get_or_insert_with(|| look.identity.to_owned());
-    plan.after
-        .facts
-        .gaps
-        .retain(|gap| gap.lacks.is_wanted(&definition.settings));
     definition.plan(&mut plan, comparison);
     let (backfills, protection) = (&definition.backfills, &definition.protection);
     let cause = match backfills.first() {
@@ -275,13 +403,10 @@ fn plan_backfill(look: &Look<'_>, plan: &mut WritePlan, backfills: &[Backfill]) 
     )?;
     // A read that is under way starts over where it began, and stays forced.
     let forced = state.full_read().is_some_and(|read| read.forced);
-    if let (Some(gap), false) = (&start.gap, forced) {
-        for lacks in backfills {
-            plan.after.facts.gaps.push(Gap {
-                lacks: lacks.clone(),
-                since: plan.stamp,
-                error: unfilled(lacks, gap),
-            });
+    if let (Some(cause), false) = (&start.gap, forced) {
+        let gaps = plan.after.facts.gaps.iter_mut();
+        for gap in gaps.filter(|gap| backfills.contains(&gap.lacks)) {
+            gap.error = gap.lacks.unfilled(cause);
         }
         if state.full_read().is_none() {
             return Ok(());
@@ -306,37 +431,7 @@ fn plan_backfill(look: &Look<'_>, plan: &mut WritePlan, backfills: &[Backfill]) 
             error,
         });
     }
-    full_read::begin(plan, look.identity, start, forced)
-}
-
-/// Starts the second read for `Outdated::InHistory`, if the source has the past versions.
-pub fn plan_history_read(look: &Look<'_>, plan: &mut WritePlan) -> Result<()> {
-    let state = plan.before.clone();
-    let previous = full_read::previous_cursor(&state, look.identity);
-    if previous.is_some() && look.source.nature(&state.name)?.order == batch::Order::Versioned {
-        let start = look.source.start(&state.name, None, previous)?;
-        if start.gap.is_none() {
-            return full_read::begin(plan, look.identity, start, false);
-        }
-    }
-    plan.after.facts.outdated = Outdated::Nowhere;
-    Ok(())
-}
-
-/// The error for rows that cannot be read again.
-pub fn unfilled(lacks: &Backfill, gap: &Error) -> Error {
-    let back = match lacks {
-        Backfill::Text(_) | Backfill::LostHistory => "",
-        Backfill::EmptyText(_) | Backfill::NarrowerThan(_) => {
-            "Take the setting back if no change has come since, or: "
-        }
-        _ => "Take the setting back, or: ",
-    };
-    let message = format!(
-        "{lacks}, but the stored rows cannot be read again: {}",
-        gap.message
-    );
-    Error::new(gap.kind, message, format!("{back}{}", gap.remedy))
+    full_read::begin(plan, look.identity, start, Reason::Backfill)
 }
 
 /// Gives a table the structure of a batch, in a transaction of its own: DDL locks readers out

@@ -108,6 +108,7 @@ impl<'a> Comparison<'a> {
             }
             Pass::OldRows => (&self.table, KeySet::Rows, None),
             Pass::OldTombstones => (&self.table, KeySet::Tombstones, None),
+            Pass::Versions => return Ok(Page::default()),
         };
         let page = side
             .session

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::time::Instant;
 
+use super::profile::Profiles;
 use super::retry::{is_over, retrying};
 use crate::destination::{Access, Connector, Session, Stored, connector};
 use crate::error::{Error, Kind, Result};
@@ -68,6 +69,17 @@ impl Engine {
 
     pub fn connect(&self, access: Access) -> Result<Session> {
         retrying(None, || self.connect_once(access))
+    }
+
+    /// The settings that the target remembers, by the name of their schema in lower case.
+    pub fn profiles(&self) -> Result<Vec<(String, Profiles)>> {
+        let deadline = self
+            .settings
+            .time_budget
+            .map(|budget| Instant::now() + budget);
+        retrying(deadline, || {
+            Profiles::of_target(&self.connect_once(Access::Read)?)
+        })
     }
 
     /// Connects, and reads what the target knows.

@@ -5,12 +5,13 @@
 use crate::batch::{Batch, Cursor, Order, Reach};
 use crate::destination::objects;
 use crate::destination::{
-    Backfill, Completeness, FullRead, LoadProgress, Outdated, Phase, Position, Scrub, ScrubPass,
-    ShadowEnd, TableState, Write, WritePlan,
+    Backfill, Completeness, FullRead, LoadProgress, Phase, Position, Scrub, ScrubPass, ShadowEnd,
+    TableState, Write, WritePlan,
 };
 use crate::error::{Error, Kind, Result};
 use crate::settings::Strategy;
 use crate::source::{Start, export_failed};
+use crate::words::counted;
 
 /// The cursor that tells a source where the table began. A read that is under way has the last
 /// word, so that starting over keeps its `--from`.
@@ -22,24 +23,64 @@ pub fn previous_cursor<'a>(state: &'a TableState, source: &str) -> Option<&'a Cu
     }
 }
 
-/// Starts a full read with an empty shadow table, in place of any that is under way.
-pub fn begin(plan: &mut WritePlan, source: &str, start: Start, forced: bool) -> Result<()> {
-    let replaces_half_applied = match &plan.before.phase {
-        Phase::Applying(..) => true,
-        Phase::Reading(read, _) => read.replaces_half_applied,
-        Phase::New | Phase::Following(_) => false,
+/// Why a full read begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// `reload`.
+    Asked {
+        forced: bool,
+        may_delete: bool,
+        is_table_whole: bool,
+    },
+    /// The settings need something that the stored rows lack.
+    Backfill,
+    /// The table's routine, a new export, or a cursor that has expired.
+    Due,
+    /// The table has passed over changes that it could not rank, so its cursor no longer fits its rows.
+    Losses,
+}
+
+/// Starts a full read with an empty shadow table. It takes the place of any that is under way, and
+/// keeps what the user has said of that one, if it was of the same source.
+pub fn begin(plan: &mut WritePlan, source: &str, start: Start, reason: Reason) -> Result<()> {
+    let before = &plan.before;
+    let earlier = before.full_read().cloned();
+    let mut read = FullRead {
+        source: source.to_owned(),
+        cursor: start.cursor,
+        partial: start.gap.is_some(),
+        replaces_half_applied: before.is_half_applied(),
+        can_be_given_up: before.cursor.is_some() && reason != Reason::Losses,
+        ..Default::default()
     };
+    if let Some(earlier) = earlier {
+        read.replaces_half_applied |= earlier.replaces_half_applied;
+        read.can_be_given_up &= before.read_to_give_up().is_some();
+        read.answers = earlier.answers;
+        if earlier.source == source {
+            (read.is_asked, read.forced, read.may_delete) =
+                (earlier.is_asked, earlier.forced, earlier.may_delete);
+        }
+    }
+    if let Reason::Asked {
+        forced,
+        may_delete,
+        is_table_whole,
+    } = reason
+    {
+        (read.is_asked, read.forced, read.may_delete) = (true, forced, may_delete);
+        read.can_be_given_up &= is_table_whole;
+    }
+    // The read raises an alarm again if it meets its cause.
+    let is_answered = |alarm: &mut Error| match reason {
+        Reason::Asked { .. } => true,
+        Reason::Due => alarm.kind == Kind::Reinitialised,
+        Reason::Backfill | Reason::Losses => false,
+    };
+    read.answers = plan.after.facts.alarm.take_if(is_answered).or(read.answers);
     plan.drop_shadow(ShadowEnd::Abandoned);
     plan.writes
         .push(Write::Alter(objects::create_shadow(&plan.after)?));
-    let read = FullRead {
-        source: source.to_owned(),
-        cursor: start.cursor,
-        forced,
-        partial: start.gap.is_some(),
-        replaces_half_applied,
-        ..Default::default()
-    };
     let state = &mut plan.after;
     state.phase = Phase::Reading(read, Reach::More);
     state.round = None;
@@ -77,6 +118,51 @@ pub fn advance(state: &mut TableState, batch: &Batch) {
     };
 }
 
+/// Whether a read that has met this error cannot finish, unless someone mends the source.
+pub fn is_fatal(error: &Error) -> bool {
+    let lasts = matches!(
+        error.kind,
+        Kind::Purged | Kind::Model | Kind::Misaligned | Kind::Limit | Kind::Flood
+    );
+    lasts && error.retry.is_none()
+}
+
+/// Ends a read that has changed nothing. The table goes on from its own cursor, and what the read
+/// was to mend needs attention again.
+pub fn give_up(plan: &mut WritePlan, read: &FullRead, cause: &Error) {
+    plan.drop_shadow(ShadowEnd::Abandoned);
+    let state = &mut plan.after;
+    state.phase = Phase::Following(Reach::More);
+    state.load = None;
+    let facts = &mut state.facts;
+    facts.stop = None;
+    facts.alarm = facts.alarm.take().or(read.answers.clone());
+    for gap in facts
+        .gaps
+        .iter_mut()
+        .filter(|gap| gap.error.kind == Kind::Purged)
+    {
+        gap.error = gap.lacks.unfilled(cause);
+    }
+}
+
+/// In words, what applying a read would cost the table, if that needs consent. `lacking` are the live
+/// rows that it lacks. A read of the table's own source may lack up to half, and another source's none.
+pub fn losses(state: &TableState, read: &FullRead, lacking: u64) -> Option<String> {
+    let (lacking_rows, rows) = (counted(lacking, "live row"), state.rows);
+    if state.source.as_ref() != Some(&read.source) {
+        let source = &read.source;
+        (lacking > 0).then(|| {
+            format!(
+                "{source} lacks {lacking_rows} of the table's {rows}, or has them in older versions"
+            )
+        })
+    } else {
+        (2 * lacking > rows.unsigned_abs())
+            .then(|| format!("the source lacks {lacking_rows} of the table's {rows}"))
+    }
+}
+
 /// Ends a read that has found no row at all without applying it, and gives the error. An export
 /// without rows is more often a fault than a fact, though the Web API's word is good.
 pub fn refuse_if_empty(plan: &mut WritePlan, read: &FullRead, order: Order) -> Option<Error> {
@@ -86,7 +172,7 @@ pub fn refuse_if_empty(plan: &mut WritePlan, read: &FullRead, order: Order) -> O
         return None;
     }
     let remedy = format!(
-        "If the table really is empty now, run `tidemark reload {} --force`, with the same `--from` if you gave one.",
+        "If the table really is empty now, run `tidemark reload {} --force --yes`, with the same `--from` if you gave one.",
         plan.after.name
     );
     let error = Error::new(
@@ -126,22 +212,18 @@ pub fn finish(plan: &mut WritePlan, read: FullRead, rows: i64) {
     state.behind_since = None;
     state.load = None;
     let facts = &mut state.facts;
-    if facts.outdated != Outdated::Nowhere {
+    if facts.needs_file_scrub {
         state.scrub = Some(Scrub {
             pass: ScrubPass::Files,
             ..Default::default()
         });
     }
-    facts.outdated = match facts.outdated {
-        Outdated::InRows if read.partial => Outdated::InRows,
-        Outdated::InRows if state.made.history => Outdated::InHistory,
-        _ => Outdated::Nowhere,
-    };
     if !read.partial {
+        facts.needs_file_scrub = false;
         facts.unfilled.clear();
+        facts.companies.is_complete = true;
     }
     facts.alarm = read.alarm;
-    facts.has_other_companies &= read.partial || facts.outdated == Outdated::InHistory;
     facts.completeness = match (read.partial, read.forced) {
         (false, _) => Completeness::Whole,
         (true, false) => Completeness::Partial,

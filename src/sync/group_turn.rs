@@ -172,6 +172,8 @@ impl GroupTurn<'_, '_, '_> {
                 step,
                 Step::Refuse(_)
                     | Step::Define
+                    | Step::Tighten
+                    | Step::GiveUpFullRead(_)
                     | Step::Restate
                     | Step::Scrub
                     | Step::RemoveFlaggedRows

@@ -45,8 +45,8 @@ pub fn bind(group: &Arc<Members>, jobs: &mut [Job<'_>]) {
     }
 }
 
-/// It asks nothing of the database while nothing has changed. Only a settings file can end a group,
-/// and only one that has tables of this profile.
+/// It asks nothing of the database while nothing has changed. Flags and variables alone end no group,
+/// and no settings end one that has no table of their profile.
 pub fn save(look: &Look<'_>, groups: &[Arc<Members>], session: &Session) -> Result<()> {
     let (settings, stored) = (&look.engine.settings, &look.stored.groups.tables);
     let mut changes: Vec<(&str, &[TableName])> = Vec::new();

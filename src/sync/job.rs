@@ -8,6 +8,7 @@ use super::report::{TableReport, seconds_since};
 use super::retry::Attempts;
 use crate::batch::merge::Counts;
 use crate::destination::{Phase, Status, TableState};
+use crate::error::Error;
 use crate::schema::{TableName, Time};
 
 pub struct Job<'a> {
@@ -32,8 +33,10 @@ pub struct Job<'a> {
     pub in_doubt: Option<(TableState, Counts)>,
     pub attempts: Attempts,
     pub conflicts: u32,
-    /// Full reads that were started because a cursor had expired.
+    /// Full reads that were given up, or started because a cursor had expired.
     pub restarts: u32,
+    /// What the run must tell, though the table is well.
+    pub faults: Vec<Error>,
 }
 
 /// A group as one look at the source has it.
@@ -109,6 +112,7 @@ impl<'a> Job<'a> {
             attempts: Attempts::default(),
             conflicts: 0,
             restarts: 0,
+            faults: Vec::new(),
         }
     }
 

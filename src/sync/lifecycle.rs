@@ -1,7 +1,7 @@
 //! A table's life: from its state and what was seen, the next step. This is pure.
 
 use crate::batch::Reach;
-use crate::destination::{Phase, TableState};
+use crate::destination::{Phase, ScrubPass, TableState};
 use crate::error::{Error, Kind};
 use crate::schema::Time;
 use crate::settings::{OnReexport, Strategy, TableSettings};
@@ -55,6 +55,10 @@ pub struct Seen<'a> {
     /// The digest of the labels as they are stored now.
     pub labels: &'a str,
     pub is_exported_again: bool,
+    /// Its rows go by a parent table that cannot tell their companies yet.
+    pub awaits_parent: bool,
+    /// The user has consented to whatever this run removes of the table.
+    pub has_consent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +67,10 @@ pub enum Step {
     Refuse(Error),
     /// Make the table, or bring its objects in line with the settings and the labels.
     Define,
+    /// Bring a table that predates the rules for restrictions under them, if it meets them.
+    Tighten,
+    /// Its parent table must be loaded first.
+    AwaitParent,
     /// Apply a new mask or a narrower filter to what is stored.
     Scrub,
     /// Store the state again: the table has left the export or come back, or an older release wrote it.
@@ -73,6 +81,8 @@ pub enum Step {
     Recover,
     /// With the reason, where it is not the table's routine.
     BeginFullRead(Option<String>),
+    /// The read is of another source than the table's, and this run has the table's.
+    GiveUpFullRead(Error),
     ReadIntoShadow,
     ApplyDifferences,
     RemoveFlaggedRows,
@@ -81,12 +91,30 @@ pub enum Step {
 }
 
 pub fn next_step(state: &TableState, seen: &Seen<'_>) -> Step {
+    let step = own_step(state, seen);
+    let judges_rows = match step {
+        Step::Follow | Step::ReadIntoShadow => true,
+        Step::Scrub => state
+            .scrub
+            .as_ref()
+            .is_some_and(|it| it.applies_filter && it.pass != ScrubPass::Files),
+        _ => false,
+    };
+    if judges_rows && seen.awaits_parent {
+        Step::AwaitParent
+    } else {
+        step
+    }
+}
+
+fn own_step(state: &TableState, seen: &Seen<'_>) -> Step {
+    let has_other_view = state.made.view.is_some() && state.made.hiding != state.hiding();
     let has_left = seen.presence != Presence::Present;
     let is_outdated =
         state.is_made() && (state.needs_saving || state.facts.left_export != has_left);
     // A scrub needs no source, and ends under the settings that began it.
     if state.scrub.is_some() {
-        return if seen.drift {
+        return if seen.drift || has_other_view {
             Step::Define
         } else {
             Step::Scrub
@@ -99,6 +127,20 @@ pub fn next_step(state: &TableState, seen: &Seen<'_>) -> Step {
             Step::Rest
         };
     }
+    if let Some(read) = state.read_to_give_up()
+        && read.source != seen.source
+        && state.source.as_deref() == Some(seen.source)
+    {
+        let message = format!(
+            "it is of {}, and the source is the table's own again",
+            read.source
+        );
+        let remedy = format!(
+            "Run `tidemark reload {}` once every sync has the new source.",
+            state.name
+        );
+        return Step::GiveUpFullRead(Error::new(Kind::OtherSource, message, remedy));
+    }
     let settings = match (&seen.settings, other_source(state, seen.source)) {
         (_, Some(error)) => return Step::Refuse(error),
         (Err(error), _) => return Step::Refuse(error.clone()),
@@ -108,9 +150,15 @@ pub fn next_step(state: &TableState, seen: &Seen<'_>) -> Step {
     if *state.settings != *settings
         || seen.drift
         || has_other_labels
+        || has_other_view
         || state.lacks_declared_indexes()
     {
         return Step::Define;
+    }
+    let may_meet_rules = |cause: &Error| cause.kind == Kind::Settings && seen.has_consent;
+    if state.settings.predates_rules() && state.facts.uncovered.as_ref().is_none_or(may_meet_rules)
+    {
+        return Step::Tighten;
     }
     let step = match (&state.phase, seen.backlog) {
         (Phase::New, _) => Step::Define,
@@ -179,6 +227,9 @@ pub fn describe(step: &Step, state: &TableState, seen: &Seen<'_>) -> Option<Stri
     let is_other = |settings: &TableSettings| *settings != *state.settings;
     let text = match (step, seen.backlog) {
         (Step::Refuse(_) | Step::Restate | Step::Rest, _) => return None,
+        (Step::AwaitParent, _) => "waiting for its parent table to be loaded",
+        (Step::GiveUpFullRead(_), _) => "giving up a full read of another source",
+        (Step::Tighten, _) => "a check of its masks and filters",
         (Step::Scrub, _) => "applying a mask or a filter to the stored rows",
         _ if state.loaded.is_none() && state.cursor.is_none() => "the first load",
         _ if state.full_read().is_some() => "a full read",

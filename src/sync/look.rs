@@ -5,16 +5,17 @@
 //! needs a new look.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use super::consent::Consent;
 use super::engine::Engine;
+use super::idle_masks::{self, IdleMask};
 use super::labels;
 use super::lifecycle::{Backlog, Presence, Seen, other_source};
 use super::retry::retrying;
 use crate::batch::Input;
-use crate::batch::screen::OtherCompanies;
-use crate::destination::{Health, Phase, Stored, TableState, check_table_name, objects};
+use crate::destination::{Health, Phase, Session, Stored, TableState, check_table_name, objects};
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::runtime::{in_parallel, lock};
 use crate::schema::{TableName, Time};
@@ -35,6 +36,10 @@ pub struct Look<'a> {
     /// By name, as the source spells it.
     pub tables: Vec<Selected>,
     pub warnings: Vec<String>,
+    pub consent: Consent,
+    /// All that the source has, selected or not.
+    pub source_tables: BTreeSet<TableName>,
+    idle_masks: OnceLock<Result<Vec<IdleMask>>>,
     deadline: Option<Instant>,
 }
 
@@ -84,6 +89,9 @@ impl<'a> Look<'a> {
             taken,
             tables: Vec::new(),
             warnings: Vec::new(),
+            consent: Consent::default(),
+            source_tables: BTreeSet::new(),
+            idle_masks: OnceLock::new(),
             deadline,
         };
         look.select()?;
@@ -103,7 +111,11 @@ impl<'a> Look<'a> {
         for state in states {
             stored.states.insert(state.name.clone(), Ok(state.clone()));
         }
-        Self::take(self.engine, stored, &[], self.deadline)
+        let look = Self::take(self.engine, stored, &[], self.deadline)?;
+        Ok(Self {
+            consent: self.consent.clone(),
+            ..look
+        })
     }
 
     /// This look if it is paired with the state, else a new one.
@@ -175,6 +187,7 @@ impl<'a> Look<'a> {
             fault,
         };
         self.tables = tables.into_iter().map(selected).collect();
+        self.source_tables = all;
         Ok(())
     }
 
@@ -205,7 +218,15 @@ impl<'a> Look<'a> {
         }
     }
 
-    fn narrow(&mut self, only: &[TableName]) -> Result<()> {
+    pub fn narrow(&mut self, only: &[TableName]) -> Result<()> {
+        self.check_selected(only)?;
+        if !only.is_empty() {
+            self.tables.retain(|table| only.contains(&table.name));
+        }
+        Ok(())
+    }
+
+    pub fn check_selected(&self, only: &[TableName]) -> Result<()> {
         if let Some(unknown) = only.iter().find(|name| self.selected(name).is_none()) {
             let names = self.tables.iter().map(|table| table.name.as_str());
             let remedy = format!(
@@ -217,19 +238,16 @@ impl<'a> Look<'a> {
                 remedy,
             ));
         }
-        if !only.is_empty() {
-            self.tables.retain(|table| only.contains(&table.name));
-        }
         Ok(())
     }
 
-    /// Narrows it to these tables and the others of their groups, since no table of a group moves alone.
-    pub fn narrow_to_groups_of(&mut self, only: &[TableName]) -> Result<()> {
+    /// These tables and the others of their groups, since no table of a group moves alone.
+    pub fn with_their_groups(&self, only: &[TableName]) -> Vec<TableName> {
         let (settings, mut names) = (&self.engine.settings, only.to_vec());
         for group in only.iter().flat_map(|name| settings.groups_of(name)) {
             names.extend(self.tables_of(group));
         }
-        self.narrow(&names)
+        names
     }
 
     /// Sorted. A table that two groups claim is stopped, and counts for the first.
@@ -265,8 +283,91 @@ impl<'a> Look<'a> {
         stored.unwrap_or_else(|| TableState::new(&self.engine.settings.schema, name))
     }
 
+    pub fn is_made(&self, name: &TableName) -> bool {
+        self.stored.state(name).is_some_and(TableState::is_made)
+    }
+
+    /// The masks that match no column. With a session, stored columns count too.
+    pub fn idle_masks(&self, session: Option<&Session>) -> Result<Vec<IdleMask>> {
+        let session = session.map(|session| (session, &self.stored));
+        let find = || idle_masks::find(&self.engine.settings, &*self.source, session);
+        self.idle_masks.get_or_init(find).clone()
+    }
+
     /// The table's settings with the strategy filled in, as they are stored.
     pub fn settings(&self, name: &TableName) -> Result<TableSettings> {
+        self.settings_after(name, self.stored.state(name))
+    }
+
+    /// The same for a table in this state, which may be newer than the look.
+    pub fn settings_after(
+        &self,
+        name: &TableName,
+        state: Option<&TableState>,
+    ) -> Result<TableSettings> {
+        let mut settings = self.given_settings(name)?;
+        if let Some(state) = state {
+            settings = settings.succeeding(name, &state.settings);
+        }
+        self.with_parent(settings, state)
+    }
+
+    /// The same under all rules for restrictions, also for a table that predates them.
+    pub fn strict_settings(&self, name: &TableName) -> Result<TableSettings> {
+        self.with_parent(self.given_settings(name)?, None)
+    }
+
+    fn with_parent(
+        &self,
+        mut settings: TableSettings,
+        state: Option<&TableState>,
+    ) -> Result<TableSettings> {
+        let Some((parent, column)) = settings.filter.parent() else {
+            return Ok(settings);
+        };
+        let profile = &self.engine.settings;
+        let cause = if !profile.tables.selects(parent) || !self.source_tables.contains(parent) {
+            "which is not among the selected tables"
+        } else if profile.table(parent).parent_column.as_deref() != Some(column) {
+            "of which another table's `company_column` names another column"
+        } else {
+            let moves = self
+                .stored
+                .state(parent)
+                .map_or(0, |parent| parent.facts.companies.moves);
+            // This look may be older than the one by which the table was last judged.
+            settings.parent_moves =
+                Some(moves).max(state.and_then(|state| state.settings.parent_moves));
+            return Ok(settings);
+        };
+        Err(Error::new(
+            Kind::Name,
+            format!("a row's company is in its parent `{parent}`, {cause}"),
+            format!("Export and select `{parent}`, or give this table another `company_column`."),
+        ))
+    }
+
+    /// Whether the table's parent has yet to note the companies of all its records.
+    fn awaits_parent(&self, state: &TableState) -> bool {
+        let Some((parent, column)) = state.settings.filter.parent() else {
+            return false;
+        };
+        !self.stored.state(parent).is_some_and(|parent| {
+            parent.settings.parent_column.as_deref() == Some(column)
+                && parent.source.as_deref() == Some(self.identity)
+                && parent.loaded.is_some()
+                && parent.full_read().is_none()
+                && !parent
+                    .scrub
+                    .as_ref()
+                    .is_some_and(|scrub| scrub.notes_companies)
+        })
+    }
+
+    fn given_settings(&self, name: &TableName) -> Result<TableSettings> {
+        if let Some(refusal) = self.consent.refused.get(name) {
+            return Err(refusal.clone());
+        }
         match self.selected(name) {
             Some(Selected {
                 fault: Some(fault), ..
@@ -305,24 +406,17 @@ impl<'a> Look<'a> {
         })
     }
 
-    /// How the source's records reach a table in this state.
-    pub fn input(&self, state: &TableState) -> Input<'a> {
-        let needs_their_keys = state.facts.has_other_companies && state.full_read().is_some();
+    pub fn input(&self) -> Input<'a> {
         Input::Source {
             mask_key: &self.engine.settings.mask_key,
-            other_companies: if needs_their_keys {
-                OtherCompanies::Withheld
-            } else {
-                OtherCompanies::Dropped
-            },
         }
     }
 
-    /// The same, for a table that must come from this source.
+    /// The settings of a table that must come from this source.
     pub fn settings_of(&self, state: &TableState) -> Result<TableSettings> {
         match other_source(state, self.identity) {
             Some(error) => Err(error),
-            None => self.settings(&state.name),
+            None => self.settings_after(&state.name, Some(state)),
         }
     }
 
@@ -381,7 +475,9 @@ impl<'a> Look<'a> {
         labels: &'s str,
     ) -> Seen<'s> {
         Seen {
-            settings: self.settings(&state.name),
+            settings: self.settings_after(&state.name, Some(state)),
+            awaits_parent: self.awaits_parent(state),
+            has_consent: self.consent.covers(&state.name),
             source: self.identity,
             presence: self.presence(&state.name),
             backlog,

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::keys_seen::KeysSeen;
+use super::parents;
 use crate::batch::history::{self, Effect, Ending, Extent, HistoryWrites, News, Timeline};
 use crate::batch::merge::{self, Counts, Differences, RowWrite, StoredKeys, Terms};
 use crate::batch::quarantine::{self, QuarantineWrites};
 use crate::batch::winner::{self, Incoming, Op, Rule, Stored};
-use crate::batch::{Batch, Content, Order, Rank, Reach, Reject, Row, Rows};
+use crate::batch::{Batch, Change, Content, Order, Rank, Reach, Reject, Row, Rows};
 use crate::destination::{
-    Found, Lookup, Place, Route, Session, Store, TableState, Write, WritePlan,
+    Found, Lookup, Phase, Place, Route, Session, Store, TableState, Write, WritePlan, objects,
 };
 use crate::error::{Error, Kind, Result};
 use crate::schema::{Key, TableName, Time};
@@ -39,18 +40,12 @@ pub enum Ranking {
 
 impl Merge {
     pub fn new(state: &TableState, batch: Batch, place: Place, quarantine_limit: usize) -> Self {
-        let mut news = BTreeMap::<Key, News>::new();
-        for change in batch.changes.iter().filter(|_| state.settings.history) {
-            let (news, rank) = (news.entry(change.key).or_default(), change.rank);
-            match change.content {
-                Content::Upsert(row) => news.upserts.push((as_delivered(rank), row)),
-                Content::Withheld => news.withhold(as_delivered(rank)),
-                Content::Delete => news.deletes.push(Ending::Delete {
-                    version: rank.version,
-                    at: rank.time().unwrap_or_else(Time::now),
-                }),
-            }
-        }
+        let has_news = state.settings.history && place == Place::Main;
+        let news = if has_news {
+            news_of(&batch.changes)
+        } else {
+            BTreeMap::new()
+        };
         let incoming = winner::fold(&batch.changes, batch.order);
         Self {
             batch,
@@ -115,10 +110,7 @@ impl Merge {
                     quarantine,
                     ..Lookup::keys(&Store::new(state, Place::Shadow)?, keys)
                 },
-                Lookup {
-                    history,
-                    ..Lookup::keys(&main, self.keys())
-                },
+                Lookup::keys(&main, self.keys()),
             ],
         })
     }
@@ -138,7 +130,7 @@ impl Merge {
         plan: &mut WritePlan,
     ) -> Result<Ranking> {
         let mut found = answers.next().unwrap_or_default();
-        let mut of_table = match self.place {
+        let of_table = match self.place {
             Place::Main => None,
             Place::Shadow => answers.next(),
         };
@@ -158,6 +150,16 @@ impl Merge {
         let mut rejects = std::mem::take(&mut self.batch.rejects);
         rejects.retain(|reject| !reject.key.as_ref().is_some_and(is_erased));
 
+        let mut for_history = Vec::new();
+        if self.place == Place::Shadow && plan.after.settings.history {
+            for_history.extend(
+                self.batch
+                    .changes
+                    .iter()
+                    .filter(|change| !is_erased(&change.key)),
+            );
+        }
+
         let mut ranking = Ranking::InOrder;
         if self.batch.order == Order::Arrival {
             if quarantine::is_outranked(&found.quarantine, &found.stored, &self.incoming, &rejects)
@@ -170,10 +172,13 @@ impl Merge {
                     .get(&incoming.key)
                     .is_some_and(|stored| incoming.is_outranked(stored))
             };
+            let mut outranked_keys = HashSet::default();
             for outranked in self.incoming.extract_if(.., is_outranked) {
-                self.news.remove(&outranked.key);
+                outranked_keys.insert(outranked.key);
                 ranking = Ranking::Outranked;
             }
+            self.news.retain(|key, _| !outranked_keys.contains(key));
+            for_history.retain(|change: &Change| !outranked_keys.contains(&change.key));
         }
 
         let store = Store::new(&plan.after, self.place)?;
@@ -203,15 +208,22 @@ impl Merge {
         plan.counts.records = records;
         plan.counts.batches = 1;
 
-        let in_table = of_table.as_mut().unwrap_or(&mut found);
-        let history = match self.place {
-            Place::Main => {
-                decide_history(session, plan, self.news, &writes, in_table, Effect::Applied)?
-            }
-            Place::Shadow => {
-                decide_history(session, plan, self.news, &[], in_table, Effect::Pending)?
-            }
-        };
+        let history = decide_history(
+            session,
+            plan,
+            self.news,
+            &writes,
+            &mut found,
+            Effect::Applied,
+        )?;
+        keep_for_history(plan, for_history)?;
+        parents::note(
+            session,
+            plan,
+            self.place,
+            self.batch.companies.parents,
+            self.batch.order,
+        )?;
         let is_one_of_many =
             self.batch.progress.reach == Reach::More || plan.before.cursor.is_some();
         let route = match self.place {
@@ -264,6 +276,60 @@ impl Merge {
             ),
         ))
     }
+}
+
+fn news_of(changes: &[Change]) -> BTreeMap<Key, News> {
+    let mut news = BTreeMap::<Key, News>::new();
+    for change in changes {
+        let (news, rank) = (news.entry(change.key).or_default(), change.rank);
+        match change.content {
+            Content::Upsert(row) => news.upserts.push((as_delivered(rank), row)),
+            Content::Withheld => news.withhold(as_delivered(rank)),
+            Content::Delete => news.deletes.push(Ending::Delete {
+                version: rank.version,
+                at: rank.time().unwrap_or_else(Time::now),
+            }),
+        }
+    }
+    news
+}
+
+/// A full read may never be applied, so its changes wait beside its shadow table.
+fn keep_for_history(plan: &mut WritePlan, changes: Vec<Change>) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    if let Phase::Reading(read, _) | Phase::Applying(read, _) = &mut plan.after.phase
+        && !std::mem::replace(&mut read.has_versions, true)
+    {
+        let alterations = objects::create_shadow_versions(&plan.after)?;
+        plan.writes.extend(alterations.map(Write::Alter));
+    }
+    plan.writes.push(Write::ShadowVersions(changes));
+    Ok(())
+}
+
+/// Adds those changes to the history, once the read's rows are the table's.
+pub fn add_past_versions(
+    session: &Session,
+    plan: &mut WritePlan,
+    changes: &[Change],
+    rows: Rows,
+) -> Result<()> {
+    let news = news_of(changes);
+    let store = Store::new(&plan.before, Place::Main)?;
+    let mut found = session.look_up_one(Lookup {
+        history: news
+            .iter()
+            .map(|(key, news)| (*key, news.numbers()))
+            .collect(),
+        ..Lookup::keys(&store, news.keys().copied().collect())
+    })?;
+    let history = decide_history(session, plan, news, &[], &mut found, Effect::PastVersions)?;
+    plan.writes.push(Write::History(history));
+    plan.rows = rows;
+    plan.counts.batches = 1;
+    Ok(())
 }
 
 /// A version begins with its delivery. In sources that show current state, `SinkCreatedOn` is the record's.

@@ -6,7 +6,7 @@ use super::lifecycle::{Backlog, Step};
 use super::turn::Turn;
 use crate::batch::{Batch, Reach};
 use crate::destination::{Phase, Place, TableState, WritePlan};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 
 /// The batches of one transaction. Tables are given by the place of their turn.
 #[derive(Default)]
@@ -63,7 +63,11 @@ pub fn read(
             continue;
         }
         *culprit = Some(at);
-        match only_batch(&mut turns[at])? {
+        let batch = match only_batch(&mut turns[at]) {
+            Err(error) if error.kind == Kind::Waiting => return Ok(Reading::Waits(at)),
+            batch => batch?,
+        };
+        match batch {
             Some(batch) if has_arrived(&turns[at], &batch) => passage.batches.push((at, batch)),
             Some(batch) if batch.progress.reach == Reach::Waiting => return Ok(Reading::Waits(at)),
             _ => return Ok(Reading::TooLarge),

@@ -1,9 +1,11 @@
 //! What a change of a table's masks or filter means for the rows that it holds. This is pure.
+//!
+//! A column holds one form of its values, the one that the stored settings name. So what cannot be
+//! turned into the new form is removed first, and a full read fills it in again.
 
 use crate::destination::{Backfill, Scrub, TableState};
-use crate::error::{Error, Kind};
-use crate::schema::{Column, Shape, Structure, TableName, is_head, position, source_name};
-use crate::settings::{Filter, Mask, TableSettings, company_column};
+use crate::schema::{Shape, Structure, is_head, position, source_name};
+use crate::settings::{CompanyColumn, Filter, Mask, TableSettings};
 
 #[derive(Default)]
 pub struct Protection {
@@ -12,12 +14,10 @@ pub struct Protection {
     /// What only the source can give.
     pub backfills: Vec<Backfill>,
     pub has_other_filter: bool,
-    /// See `Facts::has_other_companies`.
-    pub leaves_other_companies: bool,
-    /// The places of the columns that lose their mask.
-    pub lifted: Vec<usize>,
-    /// A change that only `reload` makes. It shows or replaces stored values, so no sync does it unasked.
-    pub needs_reload: Option<Error>,
+    /// The filter fails rows that it passed before.
+    pub is_narrower: bool,
+    /// The stored column by which `companies` judges a row, if its values are the source's.
+    pub company_column: Option<String>,
 }
 
 impl Protection {
@@ -33,59 +33,60 @@ impl Protection {
             return protection;
         };
         let old = &state.settings;
-        let (old_masks, mut scrub) = (old.masks_of(stored), Scrub::default());
-        for (at, was) in old_masks.iter().enumerate() {
-            let column = &structure.columns[at];
-            let is_selected = settings.selects(source_name(&column.name));
-            match (was, settings.mask_of(structure, column)) {
-                (None, Some(mask)) | (Some(Mask::Hash), Some(mask @ Mask::Null)) => {
-                    scrub.masks.push((at, mask))
-                }
-                (Some(Mask::Hash), Some(Mask::Hash))
-                    if old.mask_key_check != settings.mask_key_check =>
-                {
-                    protection.needs_reload = Some(other_key(&state.name));
-                }
-                (Some(Mask::Null), None | Some(Mask::Hash)) if !is_selected => {}
-                (Some(Mask::Null), None | Some(Mask::Hash)) | (Some(Mask::Hash), None) => {
-                    protection.lifted.push(at);
-                    protection.needs_reload = Some(lifted(&state.name, column));
-                }
-                _ => {}
-            }
-        }
-        let is_unreadable = |at: &usize| {
-            let name = structure.columns[*at].name.as_str();
-            let lacks = Backfill::Column(source_name(name).to_owned());
-            // A stored state may lack `unfilled`, and then only its gaps name such a column.
-            let is_filled = old.selects(source_name(name))
-                && !state.facts.unfilled.contains(source_name(name))
-                && !state.facts.gaps.iter().any(|gap| gap.lacks == lacks);
-            old_masks.get(*at) != Some(&None)
-                || state.facts.once_masked.contains(at)
-                || !(is_filled || name == structure.key)
+        let mut scrub = Scrub {
+            unreadable: unreadable_columns(state, stored, structure),
+            ..Scrub::default()
         };
-        scrub.unreadable = (0..structure.columns.len()).filter(is_unreadable).collect();
+        protection.compare_masks(state, stored, (settings, structure), &mut scrub);
 
         let columns = [&shape.columns[..], &structure.columns].concat();
-        let (earlier, filter) = (
-            old.filter.for_columns(&columns),
-            settings.filter.for_columns(&columns),
-        );
+        let (earlier, filter) = effective_filters(state, settings);
+        let (earlier, filter) = (earlier.for_columns(&columns), filter.for_columns(&columns));
+        let readable = |at: Option<usize>| at.filter(|at| !scrub.unreadable.contains(at));
+        let company_place = readable(filter.company_place(&structure.columns));
+        protection.company_column = company_place.map(|at| structure.columns[at].name.clone());
         protection.has_other_filter = earlier != filter;
+        protection.is_narrower = !earlier.is_within(&filter);
         if !filter.is_within(&earlier) {
             protection
                 .backfills
                 .push(Backfill::WiderThan(earlier.clone()));
         }
-        if !earlier.is_within(&filter) {
-            scrub.applies_filter = true;
-            protection.note_what_no_scrub_can_tell(&earlier, &filter, structure, &scrub);
+        let conditions = filter.condition.iter();
+        let needed = conditions.flat_map(|it| it.columns_beyond(earlier.condition.as_ref()));
+        let mut needed = needed.filter(|name| !is_head(name));
+        let cannot_tell_company = !earlier.has_companies_within(&filter) && company_place.is_none();
+        let cannot_judge = cannot_tell_company
+            || needed.any(|name| readable(position(&structure.columns, name)).is_none());
+        if protection.is_narrower && cannot_judge {
+            protection
+                .backfills
+                .push(Backfill::NarrowerThan(earlier.clone()));
         }
+
+        let has_parent_moved =
+            old.parent_moves.is_some() && settings.parent_moves > old.parent_moves;
+        if has_parent_moved {
+            protection.backfills.push(Backfill::ParentMoved);
+        }
+        if let Some(column) = settings
+            .parent_column
+            .as_ref()
+            .filter(|it| Some(*it) != old.parent_column.as_ref())
+        {
+            scrub.notes_companies = readable(position(&structure.columns, column)).is_some();
+            if !scrub.notes_companies || !earlier.is_empty() {
+                protection.backfills.push(Backfill::ParentCompanies);
+            }
+        }
+        scrub.applies_filter = protection.is_narrower || has_parent_moved;
+        scrub.earlier = earlier;
+
         // A quarantined row that could not be split into cells may hold a newly excluded one.
         let is_newly_restricted = settings.is_restricted() && !old.is_restricted();
-        if scrub.applies_filter
-            || !scrub.masks.is_empty()
+        let changes_rows = scrub.applies_filter || !scrub.masks.is_empty();
+        if changes_rows
+            || scrub.notes_companies
             || is_newly_restricted
             || old.masks != settings.masks
         {
@@ -94,69 +95,77 @@ impl Protection {
         protection
     }
 
-    fn note_what_no_scrub_can_tell(
+    fn compare_masks(
         &mut self,
-        earlier: &Filter,
-        filter: &Filter,
-        structure: &Structure,
-        scrub: &Scrub,
+        state: &TableState,
+        stored: &Structure,
+        (settings, structure): (&TableSettings, &Structure),
+        scrub: &mut Scrub,
     ) {
-        let is_readable = |at: Option<usize>| at.is_some_and(|at| !scrub.unreadable.contains(&at));
-        self.leaves_other_companies = !earlier.has_companies_within(filter)
-            && !is_readable(company_column(&structure.columns));
-        let needed = filter
-            .condition
-            .iter()
-            .flat_map(|it| it.columns_beyond(earlier.condition.as_ref()));
-        let mut needed = needed.filter(|name| !is_head(name));
-        if self.leaves_other_companies
-            || needed.any(|name| !is_readable(position(&structure.columns, name)))
-        {
-            self.backfills.push(Backfill::NarrowerThan(earlier.clone()));
+        let (old, facts) = (&state.settings, &state.facts);
+        // Under format 2, a forced reload with another key left the hashes that it could not replace.
+        let may_have_two_keys = old.predates_rules()
+            && settings.fails_closed
+            && facts.needs_file_scrub
+            && state.full_read().is_none();
+        let has_other_key = old.mask_key_check != settings.mask_key_check || may_have_two_keys;
+        for (at, (was, column)) in stored.columns.iter().zip(&structure.columns).enumerate() {
+            let name = source_name(&column.name);
+            let refill = Backfill::Unmasked(name.to_owned());
+            match (
+                old.stored_form(stored, was),
+                settings.stored_form(structure, column),
+            ) {
+                (Mask::Keep, Mask::Hash) if !facts.once_masked.contains(&at) => {
+                    scrub.masks.push((at, Mask::Hash))
+                }
+                (Mask::Keep | Mask::Hash, Mask::Null) => scrub.masks.push((at, Mask::Null)),
+                (Mask::Keep, Mask::Keep) | (Mask::Null, Mask::Null) => {}
+                (Mask::Hash, Mask::Hash) if !has_other_key => {}
+                (Mask::Keep | Mask::Hash, _) => {
+                    scrub.masks.push((at, Mask::Null));
+                    self.backfills.push(refill);
+                }
+                (Mask::Null, _) if old.selects(name) && settings.selects(name) => {
+                    self.backfills.push(refill)
+                }
+                (Mask::Null, _) => {}
+            }
         }
     }
 }
 
-pub fn other_key(table: &TableName) -> Error {
-    Error::new(
-        Kind::Schema,
-        "the table's hashes were made with another TIDEMARK_MASK_KEY",
-        format!(
-            "Set the earlier key again, or run `tidemark reload {table}` to hash all rows with this one."
-        ),
-    )
-}
-
-fn lifted(table: &TableName, column: &Column) -> Error {
-    Error::new(
-        Kind::Schema,
-        format!("the mask of the column `{}` has been lifted", column.name),
-        format!(
-            "Put it back in [mask], or run `tidemark reload {table}` to fill the column from the source."
-        ),
-    )
-}
-
-/// A warning for the columns that are no longer copied, and whose stored values no mask has removed.
-pub fn values_left_behind(
-    table: &TableName,
-    structure: &Structure,
-    settings: &TableSettings,
-) -> Option<Error> {
-    let is_left = |column: &&Column| {
-        !settings.selects(source_name(&column.name))
-            && !structure.identifies_rows(&column.name)
-            && settings.mask_of(structure, column).is_none()
+/// The places of the columns whose stored values are not the source's.
+fn unreadable_columns(state: &TableState, stored: &Structure, structure: &Structure) -> Vec<usize> {
+    let (old, facts) = (&state.settings, &state.facts);
+    let is_readable = |at: &usize| {
+        let Some(column) = stored.columns.get(*at) else {
+            return false;
+        };
+        let name = source_name(&column.name);
+        let lacks = Backfill::Column(name.to_owned());
+        // A stored state may lack `unfilled`, and then only its gaps name such a column.
+        let is_filled = old.selects(name)
+            && !facts.unfilled.contains(name)
+            && !facts.gaps.iter().any(|gap| gap.lacks == lacks);
+        old.mask_of(stored, column).is_none()
+            && !facts.once_masked.contains(at)
+            && (is_filled || column.name == structure.key)
     };
-    let left = structure.columns.iter().filter(is_left);
-    let names: Vec<_> = left.map(|column| column.name.as_str()).collect();
-    let mask = format!("\"{}.{}\" = \"null\"", table.key(), names.first()?);
-    Some(Error::new(
-        Kind::Schema,
-        format!(
-            "columns that are no longer copied keep their stored values, which the feed also serves: `{}`",
-            names.join("`, `")
-        ),
-        format!("To remove the values, give each a line in [mask], such as {mask}."),
-    ))
+    (0..structure.columns.len())
+        .filter(|at| !is_readable(at))
+        .collect()
+}
+
+/// The stored filter and the new one. `dataareaid` keeps no row out of a table whose company is elsewhere.
+fn effective_filters(state: &TableState, settings: &TableSettings) -> (Filter, Filter) {
+    let old = &state.settings;
+    let had_no_companies = old.is_shared || old.predates_rules();
+    let is_elsewhere = CompanyColumn::built_in(&state.name).is_some()
+        || (had_no_companies && settings.filter.company_column.is_some());
+    let effective = |filter: &Filter| match filter.company_column {
+        None if is_elsewhere => filter.without_companies(),
+        _ => filter.clone(),
+    };
+    (effective(&old.filter), effective(&settings.filter))
 }

@@ -3,19 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::consent::Operator;
 use super::define::Definition;
 use super::engine::{Engine, Link};
-use super::full_read;
+use super::full_read::{self, Reason};
 use super::lifecycle::Presence;
 use super::look::Look;
-use super::profile;
+use super::preflight::{self, Scope};
 use super::report::{Report, TableReport};
 use super::retry::again_on_conflict;
 use super::run::Run;
-use crate::destination::objects::IfGone;
-use crate::destination::{Access, OpenTable, Paging, Session, Status, WritePlan};
+use crate::destination::objects::{self, IfGone};
+use crate::destination::{
+    Access, Completeness, OpenTable, Paging, Session, Status, TableState, WritePlan,
+};
 use crate::error::{Error, Kind, Result};
 use crate::schema::TableName;
+use crate::source::Start;
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
@@ -29,7 +33,7 @@ pub struct Reload<'a> {
 
 /// Reloads the tables that `run` is narrowed to, or all.
 pub fn reload(engine: &Engine, reload: Reload<'_>, run: Run<'_>) -> Result<Report> {
-    let mut asked = ask(engine, reload, run.only)?;
+    let (mut asked, warnings) = ask(engine, reload, run.only, run.operator)?;
     let begun = asked.iter().filter(|table| table.state != Status::Stopped);
     let begun: Vec<_> = begun.map(|table| table.name.clone()).collect();
     let mut report = Report {
@@ -51,17 +55,36 @@ pub fn reload(engine: &Engine, reload: Reload<'_>, run: Run<'_>) -> Result<Repor
         }
     }
     report.tables.extend(asked);
+    report.warnings.extend(warnings);
     Ok(report)
 }
 
-fn ask(engine: &Engine, reload: Reload<'_>, only: &[TableName]) -> Result<Vec<TableReport>> {
+/// Begins the reads. Returns a report for each table, and warnings.
+fn ask(
+    engine: &Engine,
+    reload: Reload<'_>,
+    only: &[TableName],
+    operator: Operator<'_>,
+) -> Result<(Vec<TableReport>, Vec<String>)> {
     engine.check_settings()?;
     let (session, stored) = engine.stored(Access::Write, None)?;
-    let look = Arc::new(Look::take(engine, stored, only, None)?);
-    profile::check(&look)?;
+    let mut look = Look::take(engine, stored, &[], None)?;
+    look.check_selected(only)?;
+    // The sync that follows serves whole groups, so it must have nothing left to ask.
+    let scope = Scope {
+        only: &look.with_their_groups(only),
+        takes_other_sources: true,
+    };
     let mut link = Link::new(engine, Some(session));
+    let clearance = link.retrying(None, |session| {
+        preflight::clear(&mut look, session, scope, operator)
+    })?;
+    look.narrow(only)?;
+    let look = Arc::new(look);
     link.retrying(None, Session::install)?;
-    link.retrying(None, |session| profile::save(&look, session))?;
+    if let Some(profile) = &clearance.profile {
+        link.retrying(None, |session| profile.save(session))?;
+    }
     let mut reports = Vec::new();
     for table in look
         .tables
@@ -99,7 +122,7 @@ fn ask(engine: &Engine, reload: Reload<'_>, only: &[TableName]) -> Result<Vec<Ta
             }
         }
     }
-    Ok(reports)
+    Ok((reports, clearance.warnings))
 }
 
 fn begin(
@@ -124,7 +147,8 @@ fn begin(
         Some(gap) if state.rows > 0 && !reload.force => return Err(gap),
         _ => {}
     }
-    let definition = Definition::newest(look, state, look.settings(&state.name)?)?;
+    let settings = look.settings_after(&state.name, Some(state))?;
+    let definition = Definition::allowed(session, look, state, settings)?;
     if state.scrub.is_some() && definition.protection.scrub.is_some() {
         return Err(Error::new(
             Kind::NotReady,
@@ -138,13 +162,27 @@ fn begin(
         .source
         .get_or_insert_with(|| look.identity.to_owned());
     definition.plan(&mut plan, comparison);
-    plan.after.facts.alarm = None;
     if definition.settings.history {
         // Whatever made the reload necessary may have parted the history from the table.
         plan.after.history_check = Some(Paging::default());
     }
     let gap = start.gap.clone();
-    full_read::begin(&mut plan, look.identity, start, reload.force)?;
+    // To make a table equal to its own export is what `reload` is for. Another source, or another
+    // folder than the one at which the table knows its export to begin, may be a slip.
+    let own_cursor = state.cursor.as_ref().filter(|_| is_same_source);
+    let is_own_start = || {
+        let first_folder = |start: &Start| look.source.next_folder(start.cursor.as_ref()?);
+        Ok::<_, Error>(
+            first_folder(&look.source.start(&state.name, None, own_cursor)?)
+                == first_folder(&start),
+        )
+    };
+    let reason = Reason::Asked {
+        forced: reload.force,
+        may_delete: look.consent.is_for_all || (is_same_source && is_own_start()?),
+        is_table_whole: objects::check_whole(state, &table.catalogue).is_ok(),
+    };
+    full_read::begin(&mut plan, look.identity, start, reason)?;
     session.commit(std::slice::from_ref(&plan))?;
 
     let mut report = TableReport {
@@ -157,10 +195,37 @@ fn begin(
         );
     }
     if let Some(gap) = gap {
+        let accepts = if reload.force {
+            "--force accepts that "
+        } else {
+            ""
+        };
         report.warn(format!(
-            "the read is partial and deletes no row that it does not see: {}",
+            "{accepts}the read is partial and deletes no row that it does not see: {}",
             gap.message
         ));
     }
+    if reload.force {
+        for risk in accepted_by_force(&plan.after) {
+            report.warn(format!("--force accepts that {risk}"));
+        }
+    }
     Ok(report)
+}
+
+/// What no longer needs attention after a forced read, even if that cannot mend it.
+fn accepted_by_force(state: &TableState) -> Vec<String> {
+    let is_partial = state.full_read().is_some_and(|read| read.partial);
+    let gaps = state
+        .facts
+        .gaps
+        .iter()
+        .filter(|gap| is_partial || gap.error.kind != Kind::Purged);
+    let mut risks: Vec<_> = gaps
+        .map(|gap| format!("{}, and the stored rows cannot all follow", gap.lacks))
+        .collect();
+    if is_partial && state.facts.completeness == Completeness::Partial {
+        risks.push("the table lacks rows that the source no longer has".to_owned());
+    }
+    risks
 }

@@ -36,6 +36,9 @@ pub struct TableReport {
     pub load: Option<LoadProgress>,
     #[serde(skip)]
     pub group: Option<String>,
+    /// A full read was not applied, since nobody has consented to its deletes.
+    #[serde(skip)]
+    pub lacks_consent: bool,
 }
 
 impl Report {

@@ -1,21 +1,23 @@
 //! One run: looks at the source, serves the tables that have work, then the labels, and notes the rest.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::after_sync::AfterSync;
+use super::consent::Operator;
 use super::engine::{Engine, Link};
-use super::idle_masks::idle_masks;
 use super::job::{Company, Job, Members, Standing};
 use super::labels::{self, Refresh};
 use super::lifecycle::{Step, next_step};
 use super::look::Look;
+use super::preflight::{self, Clearance, Scope};
 use super::report::{Report, TableReport};
 use super::retry::retrying;
 use super::scheduler::Schedule;
 use super::views::ViewWork;
-use super::{groups, notes, profile};
-use crate::destination::{Access, Session, Status};
+use super::{companies, groups, hidden, notes};
+use crate::destination::{Access, Phase, Session, Status, TableState, Write, WritePlan};
 use crate::error::{Kind, Result};
 use crate::schema::TableName;
 
@@ -24,6 +26,7 @@ pub struct Run<'a> {
     /// Narrows the selected tables.
     pub only: &'a [TableName],
     pub budget: Option<Duration>,
+    pub operator: Operator<'a>,
     /// Only finds the tables with work, and reports them as behind.
     pub hand_out: bool,
     /// Other runs may share the process, so each table takes a small share of the memory.
@@ -48,10 +51,18 @@ impl Engine {
             }
             look => look?,
         };
-        look.narrow_to_groups_of(run.only)?;
-        let (groups, look) = (groups::of(&look), Arc::new(look));
-        profile::check(&look)?;
+        look.check_selected(run.only)?;
+        let only = look.with_their_groups(run.only);
+        let scope = Scope {
+            only: &only,
+            takes_other_sources: false,
+        };
         let mut link = Link::new(self, Some(session)).until(deadline);
+        let mut clearance = link.retrying(deadline, |session| {
+            preflight::clear(&mut look, session, scope, run.operator)
+        })?;
+        look.narrow(&only)?;
+        let (groups, look) = (groups::of(&look), Arc::new(look));
         if look.stored.needs_install() {
             link.retrying(deadline, Session::install)?;
         }
@@ -60,14 +71,24 @@ impl Engine {
             warnings: look.warnings.clone(),
             ..Default::default()
         };
-        if profile::is_new(&look) && run.only.is_empty() {
-            report.warnings.extend(idle_masks(&look));
-        }
+        report.warnings.append(&mut clearance.warnings);
         link.retrying(deadline, |session| {
-            profile::save(&look, session)?;
+            if let Some(profile) = &clearance.profile {
+                profile.save(session)?;
+            }
             groups::save(&look, &groups, session)
         })?;
+        if clearance.profile.is_some() && run.only.is_empty() {
+            // A table that such a mask may be meant for stops, and tells of any error here too.
+            let idle = link
+                .once(|session| look.idle_masks(Some(session)))
+                .unwrap_or_default();
+            report
+                .warnings
+                .extend(idle.iter().map(|mask| mask.warning()));
+        }
         let sync = SyncRun {
+            clearance,
             labels: look.labels(),
             look,
             link,
@@ -83,6 +104,7 @@ impl Engine {
 
 struct SyncRun<'r, 'a> {
     look: Arc<Look<'a>>,
+    clearance: Clearance,
     link: Link<'a>,
     run: Run<'r>,
     deadline: Option<Instant>,
@@ -108,6 +130,10 @@ impl SyncRun<'_, '_> {
         self.serve(|job, step| {
             !hands_out || (job.group.is_none() && matches!(step, Step::Refuse(_) | Step::Restate))
         });
+
+        if !hands_out {
+            self.serve_children();
+        }
 
         let mark = self.new_mark();
         if self.report.error.is_none() {
@@ -142,7 +168,18 @@ impl SyncRun<'_, '_> {
         };
         after_sync.carry_out(&mut self.link, &mut self.report);
 
+        let mut faults = std::mem::take(&mut self.clearance.faults);
+        faults.extend(
+            self.jobs
+                .iter_mut()
+                .flat_map(|job| std::mem::take(&mut job.faults)),
+        );
+        if self.run.only.is_empty() {
+            let states: Vec<_> = self.jobs.iter().map(|job| &job.state).collect();
+            faults.extend(companies::faults(&self.look.engine.settings, &states));
+        }
         let mut report = self.report;
+        report.add_faults(faults);
         report.stale = notes::stale(&self.jobs);
         report
             .tables
@@ -205,6 +242,60 @@ impl SyncRun<'_, '_> {
             self.report.error =
                 Some(outage.at("several tables failed alike, so the others were not tried"));
         }
+    }
+
+    /// Gives a turn to the tables that have waited for a parent, which has now had its own.
+    fn serve_children(&mut self) {
+        // A parent may be the child of another.
+        while self.report.error.is_none() {
+            let waiting = self.jobs_that_await_a_parent();
+            if waiting.is_empty() {
+                return;
+            }
+            let look = match self.look.again(self.jobs.iter().map(|job| &job.state)) {
+                Ok(look) => Arc::new(look),
+                Err(error) => return self.report.add_faults(vec![error]),
+            };
+            let groups: Vec<_> = waiting
+                .iter()
+                .filter_map(|at| self.jobs[*at].group.clone())
+                .collect();
+            let is_with_them = |job: &Job<'_>| {
+                is_free(job) && job.group.as_ref().is_some_and(|it| groups.contains(it))
+            };
+            let again: Vec<_> = (0..self.jobs.len())
+                .filter(|at| waiting.contains(at) || is_with_them(&self.jobs[*at]))
+                .collect();
+            for at in &again {
+                let job = &mut self.jobs[*at];
+                (job.backlog, job.look) = (look.backlog(&job.state), look.clone());
+            }
+            if self.jobs_that_await_a_parent() == waiting {
+                break;
+            }
+            for at in again {
+                (self.jobs[at].standing, self.jobs[at].company) = (Standing::Due, Company::Alone);
+            }
+            self.serve(|job, _| Arc::ptr_eq(&job.look, &look));
+        }
+        for at in self.jobs_that_await_a_parent() {
+            let job = &mut self.jobs[at];
+            job.standing = Standing::Throttled;
+            job.report.warn(
+                "it waits for its parent table, which names the company of its rows".to_owned(),
+            );
+        }
+    }
+
+    fn jobs_that_await_a_parent(&self) -> Vec<usize> {
+        let awaits = |job: &Job<'_>| {
+            job.state.settings.filter.parent().is_some()
+                && is_free(job)
+                && self.step_of(job) == Step::AwaitParent
+        };
+        (0..self.jobs.len())
+            .filter(|at| awaits(&self.jobs[*at]))
+            .collect()
     }
 
     fn wants_labels(&self) -> bool {
@@ -282,10 +373,33 @@ impl SyncRun<'_, '_> {
 
     fn tidy_up(&mut self, mark: Option<(String, String)>, had_work: bool) -> Result<()> {
         let (notes, looked) = (notes::take(&mut self.jobs), self.look.taken);
-        let retention = self.look.engine.settings.retention;
+        let Clearance {
+            retention,
+            is_accepted,
+            ..
+        } = self.clearance;
+        let look = &*self.look;
+        let mut states: BTreeMap<_, _> = look
+            .stored
+            .readable_states()
+            .map(|it| (&it.name, it))
+            .collect();
+        states.extend(self.jobs.iter().map(|job| (&job.state.name, &job.state)));
+        let states: Vec<_> = states.into_values().collect();
+        let is_served = |name: &TableName| {
+            self.jobs
+                .iter()
+                .any(|job| job.state.name == *name && is_free(job))
+        };
         let prunes = had_work && self.run.only.is_empty();
         let pruned = self.link.retrying(self.deadline, |session| {
             session.note(&notes, looked)?;
+            hidden::store(look, session, &states, |name| {
+                is_accepted || is_served(name)
+            })?;
+            if is_accepted {
+                forget_unmade(look, session, &states)?;
+            }
             if let Some((name, content)) = &mark {
                 session.save_mark(name, content)?;
             }
@@ -303,6 +417,23 @@ impl SyncRun<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// A table that stopped before it was made, and is left out since, would stay `stopped` in `_rep.status`.
+fn forget_unmade(look: &Look<'_>, session: &Session, states: &[&TableState]) -> Result<()> {
+    for state in states
+        .iter()
+        .filter(|it| it.phase == Phase::New && it.facts.stop.is_some())
+    {
+        if look.source_tables.contains(&state.name)
+            && !look.engine.settings.tables.selects(&state.name)
+        {
+            let mut plan = WritePlan::new(state, session.now());
+            plan.writes.push(Write::Forget);
+            session.commit(&[plan])?;
+        }
+    }
+    Ok(())
 }
 
 fn is_free(job: &Job<'_>) -> bool {

@@ -2,24 +2,30 @@
 //!
 //! It needs no source. Only masked values go back through staging.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
+use super::look::Look;
 use super::merge::{add_rows, decide_rows};
-use super::protection::other_key;
+use super::parents::Parents;
+use crate::batch::companies::ParentRow;
 use crate::batch::history::{Ending, HistoryWrites, Version, VersionWrite};
 use crate::batch::merge::{Counts, RowWrite};
 use crate::batch::quarantine::{QuarantineWrites, entry_id};
 use crate::batch::screen::{Outcome, Screen, value_of};
 use crate::batch::winner::{Incoming, Op, Rule, Stored};
-use crate::batch::{Order, Reject, Row, Rows, Sizes};
+use crate::batch::{Order, Reject, Row, Rows, Sizes, has_sound_head};
 use crate::condition::Slot;
 use crate::destination::{
-    KeySet, Lookup, Paging, Place, Route, Scrub, ScrubPass, Session, Store, StoredVersion,
-    TableState, Write, WritePlan,
+    Backfill, Gap, KeySet, Lookup, Paging, Place, Route, Scrub, ScrubPass, Session, Store,
+    StoredVersion, TableState, Tally, Write, WritePlan,
 };
-use crate::error::Result;
-use crate::schema::{Column, HEAD, Key, Structure, Value, position, stored_name};
-use crate::settings::{Filter, HASH_LENGTH, Mask, MaskKey, TableSettings, company_column, means};
+use crate::error::{Error, Kind, Result};
+use crate::schema::{
+    Column, HEAD, Key, RECID, Structure, Type, Value, position, recid_of, stored_name,
+};
+use crate::settings::{Filter, HASH_LENGTH, Mask, MaskKey, TableSettings, means, named_company};
 
 const LARGEST_PAGE: usize = 5000;
 
@@ -31,44 +37,60 @@ pub fn has_only_files_left(state: &TableState) -> bool {
 }
 
 /// Adds the next page of the table's scrub to the plan.
-pub fn page(
-    session: &Session,
-    plan: &mut WritePlan,
-    key: &Result<MaskKey>,
-    sizes: Sizes,
-) -> Result<()> {
+pub fn page(session: &Session, look: &Look<'_>, plan: &mut WritePlan, sizes: Sizes) -> Result<()> {
     let state = plan.before.clone();
     let Some(scrub) = &state.scrub else {
         return Ok(());
     };
     let mut scrubber = Scrubber::new(scrub, &state.settings, &state)?;
     if scrub.masks.iter().any(|(_, mask)| *mask == Mask::Hash) {
-        let key = scrubber.key.insert(key.clone()?);
+        let key = scrubber.key.insert(look.engine.settings.mask_key.clone()?);
         if state.settings.mask_key_check.as_deref() != Some(key.check()) {
-            return Err(other_key(&state.name));
+            return Err(Error::new(
+                Kind::Schema,
+                "the table's values are being hashed with another TIDEMARK_MASK_KEY",
+                "Set that key again until the sync has ended.",
+            ));
         }
     }
-    let has_history = || {
-        let history = state.history();
-        let catalogue = session.catalogue(std::slice::from_ref(&history.name))?;
-        Ok(catalogue.get(&history).is_some())
-    };
+    if scrub.applies_filter {
+        scrubber.parents = Parents::of(session, look, &state.settings.filter, sizes);
+    }
     let changes_rows = scrub.applies_filter || !scrub.masks.is_empty();
+    let after_companies = if changes_rows {
+        ScrubPass::Rows
+    } else {
+        ScrubPass::Files
+    };
     let (rest, following) = match scrub.pass {
         ScrubPass::Quarantine => {
             scrubber.quarantine(session, plan)?;
-            if changes_rows {
-                (None, ScrubPass::Rows)
-            } else {
-                (None, ScrubPass::Files)
-            }
+            (
+                None,
+                if scrub.notes_companies {
+                    ScrubPass::Companies
+                } else {
+                    after_companies
+                },
+            )
         }
+        ScrubPass::Companies => (
+            note_companies(session, plan, scrub.paging, sizes)?,
+            after_companies,
+        ),
         ScrubPass::Rows => (scrubber.rows(session, plan, sizes)?, ScrubPass::History),
-        ScrubPass::History if state.made.history && has_history()? => {
+        ScrubPass::History if session.has_history(&state)? => {
             (scrubber.history(session, plan, sizes)?, ScrubPass::Files)
         }
         ScrubPass::History | ScrubPass::Files => (None, ScrubPass::Files),
     };
+    let unjudged = Backfill::NarrowerThan(scrub.earlier.clone());
+    if scrubber.has_met_orphans && !state.facts.gaps.iter().any(|gap| gap.lacks == unjudged) {
+        plan.after
+            .facts
+            .gaps
+            .push(Gap::until_read(&state.name, unjudged, plan.stamp));
+    }
     plan.counts.batches = 1;
     plan.after.facts.stop = None;
     plan.after.scrub = Some(Scrub {
@@ -83,38 +105,106 @@ pub fn page(
     Ok(())
 }
 
-/// How many of a table's rows a scrub under these settings would remove. It changes nothing.
+/// Notes the companies of a page of a parent table's rows.
+fn note_companies(
+    session: &Session,
+    plan: &mut WritePlan,
+    paging: Paging,
+    sizes: Sizes,
+) -> Result<Option<Paging>> {
+    let (store, most) = (
+        Store::new(&plan.before, Place::Main)?,
+        sizes.rows.min(LARGEST_PAGE),
+    );
+    let found = session.page_of_keys(&store, KeySet::Rows, paging, most)?;
+    let keys: Vec<_> = found.iter().map(|(key, _)| *key).collect();
+    let columns = store.structure.source_columns();
+    let company = plan
+        .before
+        .settings
+        .parent_column
+        .as_ref()
+        .and_then(|name| position(&columns, name));
+    let (recid, mut rows) = (position(&columns, RECID), BTreeMap::new());
+    session.whole_rows(&store, KeySet::Rows, &keys, |stored, values| {
+        let recid = recid
+            .and_then(|at| values[at].int())
+            .unwrap_or(recid_of(stored.key));
+        let company = company
+            .and_then(|at| named_company(&values[at].to_string()))
+            .unwrap_or_default();
+        rows.insert(
+            recid,
+            ParentRow {
+                recid,
+                version: stored.rank.version,
+                company,
+            },
+        );
+    })?;
+    plan.writes
+        .push(Write::Companies(Place::Main, rows.into_values().collect()));
+    Ok((keys.len() == most).then(|| Paging {
+        after: keys.last().copied(),
+    }))
+}
+
+/// What a scrub under these settings would remove. It changes nothing, and goes by no parent.
 pub fn count_failing(
     session: &Session,
     state: &TableState,
     scrub: &Scrub,
     settings: &TableSettings,
     sizes: Sizes,
-) -> Result<usize> {
+) -> Result<Tally> {
     let judging = Scrub {
         masks: Vec::new(),
         ..scrub.clone()
     };
-    let scrubber = Scrubber::new(&judging, settings, state)?;
+    let mut scrubber = Scrubber::new(&judging, settings, state)?;
     let store = Store::new(state, Place::Main)?;
-    let (mut failing, mut paging) = (0, Some(Paging::default()));
-    while let Some(at) = paging {
-        let page = scrubber.read(session, &store, KeySet::Rows, at, sizes)?;
-        failing += page.failing.len();
-        paging = page.next;
-    }
-    Ok(failing)
+    let mut count = |set| {
+        let (mut failing, mut paging) = (0, Some(Paging::default()));
+        while let Some(at) = paging {
+            let page = scrubber.read(session, &store, set, at, sizes)?;
+            failing += page.failing.len() as u64;
+            paging = page.next;
+        }
+        Ok::<_, Error>(failing)
+    };
+    Ok(Tally {
+        rows: count(KeySet::Rows)?,
+        versions: if session.has_history(state)? {
+            count(KeySet::History)?
+        } else {
+            0
+        },
+    })
 }
 
 struct Scrubber<'a> {
     scrub: &'a Scrub,
     settings: &'a TableSettings,
     structure: &'a Structure,
-    once_masked: &'a BTreeSet<usize>,
     /// Those of `Structure::source_columns`, to which the screen is bound.
     columns: Vec<Column>,
     screen: Screen,
     key: Option<MaskKey>,
+    /// The place among `columns` of the company, or of the parent's `recid`.
+    company_place: Option<usize>,
+    parents: Option<Parents<'a>>,
+    /// Some row has stayed because its parent is not known.
+    has_met_orphans: bool,
+}
+
+/// What a stored row says of its company.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Company {
+    Kept,
+    Other,
+    Unnamed,
+    /// Its parent is not known.
+    Unknown,
 }
 
 /// The rows or versions of some keys that must change.
@@ -126,6 +216,27 @@ struct Page {
     live: foldhash::HashSet<Key>,
     /// None after the last page.
     next: Option<Paging>,
+}
+
+impl Page {
+    /// A past version may be from before its company column was copied. It goes with the record's
+    /// other versions, if all of those that name a company name another.
+    fn fail_unnamed_versions(&mut self, judged: &[(StoredVersion, Company, bool)]) {
+        let keys_with = |wanted| {
+            let versions = judged.iter().filter(|(_, company, _)| *company == wanted);
+            versions
+                .map(|(version, ..)| version.key)
+                .collect::<foldhash::HashSet<_>>()
+        };
+        let (others, kept) = (keys_with(Company::Other), keys_with(Company::Kept));
+        let is_of_others = |key: &Key| others.contains(key) && !kept.contains(key);
+        let unnamed = judged.iter().filter(|(it, company, fails)| {
+            *company == Company::Unnamed && !fails && is_of_others(&it.key)
+        });
+        self.failing.extend(unnamed.map(|(version, ..)| *version));
+        self.masked
+            .retain(|(version, _)| !is_of_others(&version.key));
+    }
 }
 
 impl<'a> Scrubber<'a> {
@@ -145,33 +256,59 @@ impl<'a> Scrubber<'a> {
             scrub,
             settings,
             structure,
-            once_masked: &state.facts.once_masked,
-            screen: Screen::new(&filter, &columns)?,
+            screen: Screen::new(&filter.without_companies(), &columns)?,
+            company_place: filter.company_place(&columns),
+            parents: None,
+            has_met_orphans: false,
             columns,
             key: None,
         })
     }
 
-    /// A row that the stored columns cannot judge stays, until a full read judges it.
-    fn fails(&self, values: &[Value<'_>]) -> bool {
-        let outcome = self.screen.judge(|slot| Some(values[slot.found?.0]));
-        matches!(outcome, Outcome::OtherCompany | Outcome::FailsCondition)
+    fn company_of(&self, values: &[Value<'_>], parents: &HashMap<i64, ParentRow>) -> Company {
+        let cell = self.company_place.map_or(Value::Null, |at| values[at]);
+        let named = match cell.int() {
+            _ if self.settings.filter.parent().is_none() => named_company(&cell.to_string()),
+            None | Some(0) => None,
+            Some(recid) => match parents.get(&recid) {
+                Some(parent) => named_company(&parent.company),
+                None => return Company::Unknown,
+            },
+        };
+        match named {
+            None => Company::Unnamed,
+            Some(company) if self.settings.filter.keeps_company(&company) => Company::Kept,
+            Some(_) => Company::Other,
+        }
     }
 
-    /// What takes the place of a value: a hash, or None for NULL. An empty text stays empty,
-    /// and a hash that an earlier mask has left is not hashed again.
-    fn masked(&self, at: usize, text: Option<&str>, mask: Mask) -> Option<String> {
-        let is_hash = |text: &str| {
-            text.len() == HASH_LENGTH
-                && text
-                    .bytes()
-                    .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    /// The parents of these keys' rows or versions, if the filter goes by any.
+    fn parents_of(
+        &mut self,
+        session: &Session,
+        store: &Store,
+        set: KeySet,
+        keys: &[Key],
+    ) -> Result<HashMap<i64, ParentRow>> {
+        let (Some(parents), Some(at)) = (&mut self.parents, self.company_place) else {
+            return Ok(HashMap::default());
         };
+        let mut recids = Vec::new();
+        session.whole_rows(store, set, keys, |_, values| {
+            recids.extend(values[at].int().filter(|it| *it != 0))
+        })?;
+        parents.companies(&recids)
+    }
+
+    /// A row that the stored columns cannot judge stays, until a full read judges it.
+    fn fails_condition(&self, values: &[Value<'_>]) -> bool {
+        self.screen.judge(|slot| Some(values[slot.found?.0])) == Outcome::FailsCondition
+    }
+
+    /// What takes the place of a value: a hash, or None for NULL. An empty text stays empty.
+    fn masked(&self, text: Option<&str>, mask: Mask) -> Option<String> {
         match (mask, text, &self.key) {
             (Mask::Hash, Some(""), _) => Some(String::new()),
-            (Mask::Hash, Some(text), _) if self.once_masked.contains(&at) && is_hash(text) => {
-                Some(text.to_owned())
-            }
             (Mask::Hash, Some(text), Some(key)) => {
                 Some(key.hash(text.as_bytes(), &mut [0; HASH_LENGTH]).to_owned())
             }
@@ -183,7 +320,7 @@ impl<'a> Scrubber<'a> {
     fn masked_row(&self, cells: &[Value<'_>], rows: &mut Rows) -> Option<Row> {
         let masks = self.scrub.masks.iter();
         let texts: Vec<_> = masks
-            .map(|(at, mask)| (*at, self.masked(*at, cells[*at].text(), *mask)))
+            .map(|(at, mask)| (*at, self.masked(cells[*at].text(), *mask)))
             .collect();
         let mut masked = cells.to_vec();
         for (at, text) in &texts {
@@ -198,7 +335,7 @@ impl<'a> Scrubber<'a> {
 
     /// Takes fewer keys until their rows fit into the memory. One key always goes.
     fn read(
-        &self,
+        &mut self,
         session: &Session,
         store: &Store,
         set: KeySet,
@@ -208,11 +345,17 @@ impl<'a> Scrubber<'a> {
         let most = sizes.rows.min(LARGEST_PAGE);
         let found = session.page_of_keys(store, set, paging, most)?;
         let mut keys: Vec<_> = found.iter().map(|(key, _)| *key).collect();
+        let parents = self.parents_of(session, store, set, &keys)?;
         loop {
-            let (mut page, mut overflows) = (Page::default(), false);
+            let (mut page, mut overflows, mut judged) = (Page::default(), false, Vec::new());
             session.whole_rows(store, set, &keys, |version, values| {
                 overflows |= keys.len() > 1 && page.rows.bytes() > sizes.bytes;
-                if self.fails(values) {
+                let (company, fails) = (
+                    self.company_of(values, &parents),
+                    self.fails_condition(values),
+                );
+                judged.push((version, company, fails));
+                if company == Company::Other || fails {
                     page.failing.push(version);
                 } else if !overflows
                     && let Some(row) = self.masked_row(&values[HEAD.len()..], &mut page.rows)
@@ -224,6 +367,10 @@ impl<'a> Scrubber<'a> {
                 keys.truncate(keys.len().div_ceil(4));
                 continue;
             }
+            self.has_met_orphans |= judged
+                .iter()
+                .any(|(_, company, fails)| *company == Company::Unknown && !fails);
+            page.fail_unnamed_versions(&judged);
             if found.len() == most || keys.len() < found.len() {
                 page.next = Some(Paging {
                     after: keys.last().copied(),
@@ -240,7 +387,7 @@ impl<'a> Scrubber<'a> {
 
     /// Rows that change get a new stamp, so the feed takes the masks and the deletes to its readers.
     fn rows(
-        &self,
+        &mut self,
         session: &Session,
         plan: &mut WritePlan,
         sizes: Sizes,
@@ -285,7 +432,7 @@ impl<'a> Scrubber<'a> {
     }
 
     fn history(
-        &self,
+        &mut self,
         session: &Session,
         plan: &mut WritePlan,
         sizes: Sizes,
@@ -360,7 +507,7 @@ impl<'a> Scrubber<'a> {
 
     fn scrubbed_cells(&self, json: &str) -> Option<String> {
         let mut cells: serde_json::Map<_, _> = serde_json::from_str(json).ok()?;
-        if self.scrub.applies_filter && !self.passes(&cells) {
+        if !has_sound_head(&cells) || (self.scrub.applies_filter && !self.passes(&cells)) {
             return None;
         }
         cells.retain(|name, cell| {
@@ -370,7 +517,7 @@ impl<'a> Scrubber<'a> {
             let Some((_, mask)) = self.scrub.masks.iter().find(|(masked, _)| *masked == at) else {
                 return true;
             };
-            *cell = self.masked(at, cell.as_str(), *mask).into();
+            *cell = self.masked(cell.as_str(), *mask).into();
             !cell.is_null()
         });
         serde_json::to_string(&cells).ok()
@@ -386,9 +533,19 @@ impl<'a> Scrubber<'a> {
                 text => value_of(text.as_bytes(), kind),
             }
         };
-        let can_tell_company = self.settings.filter.companies.is_empty()
-            || !self.structure.fno
-            || company_column(&self.columns).is_some();
-        can_tell_company && self.screen.judge(value) == Outcome::Passes
+        let filter = &self.settings.filter;
+        let is_of_kept_company = match self.company_place {
+            _ if filter.companies.is_empty() => true,
+            None => !self.structure.fno && filter.company_column.is_none(),
+            Some(_) if filter.parent().is_some() => false,
+            Some(at) => {
+                let slot = Slot {
+                    name: String::new(),
+                    found: Some((at, Type::LONG_TEXT)),
+                };
+                value(&slot).is_some_and(|company| filter.keeps_company(&company.to_string()))
+            }
+        };
+        is_of_kept_company && self.screen.judge(value) == Outcome::Passes
     }
 }

@@ -3,25 +3,24 @@
 use std::ops::ControlFlow;
 
 use super::batches::Batches;
-use super::differences::{Comparison, Coverage, Side};
+use super::gate::Gate;
 use super::job::{Job, Log, Standing};
 use super::keys_seen::KeysSeen;
 use super::lifecycle::{Backlog, Presence, Step, next_step};
-use super::merge::{self, Merge, Ranking};
+use super::merge::Merge;
 use super::report::TableReport;
 use super::view_survey::Scope;
 use super::{advance, chores, define, full_read, scrub, views};
 use crate::batch::{Batch, Reach, Sizes};
 use crate::destination::objects::{self, Catalogue};
 use crate::destination::{
-    KeySet, OpenTable, Outdated, Paging, Pass, Phase, Place, RunEntry, Session, Store, WritePlan,
+    KeySet, OpenTable, Paging, Phase, Place, RunEntry, Session, Store, WritePlan,
 };
 use crate::error::{Error, Kind, Result};
 use crate::schema::Time;
-use crate::settings::Strategy;
 use crate::source::{Purpose, Request, Start};
 
-const MOST_RESTARTS: u32 = 2;
+pub const MOST_RESTARTS: u32 = 2;
 
 /// What the turns of one worker share.
 #[derive(Clone, Copy)]
@@ -36,7 +35,7 @@ pub struct Shift<'a> {
 }
 
 pub struct Turn<'t, 'a> {
-    shift: Shift<'t>,
+    pub shift: Shift<'t>,
     pub job: &'t mut Job<'a>,
     /// As it was when the table was opened. It is compared once, before anything alters it.
     catalogue: Option<Catalogue>,
@@ -67,11 +66,14 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     pub fn next_step(&self) -> Step {
         let job = &*self.job;
-        next_step(
-            &job.state,
-            &job.look
-                .seen(&job.state, &job.backlog, self.has_drift, self.shift.labels),
-        )
+        let seen = job
+            .look
+            .seen(&job.state, &job.backlog, self.has_drift, self.shift.labels);
+        match next_step(&job.state, &seen) {
+            // The run comes back to the table once the parent has had its turn.
+            Step::AwaitParent => Step::Rest,
+            step => step,
+        }
     }
 
     /// Takes steps until the table rests or gives way.
@@ -90,10 +92,27 @@ impl<'t, 'a> Turn<'t, 'a> {
     }
 
     pub fn step(&mut self, step: Step) -> Result<()> {
+        let is_full_read = step == Step::ReadIntoShadow;
         match self.take(step) {
             Err(error) if error.kind == Kind::Expired => self.expire(error.message),
+            Err(error) if error.kind == Kind::Waiting => self.wait(error.message),
+            Err(error) if is_full_read && full_read::is_fatal(&error) => self.give_up(error),
             outcome => outcome,
         }
+    }
+
+    fn wait(&mut self, why: String) -> Result<()> {
+        let mut plan = self.new_plan();
+        let state = &mut plan.after;
+        if let Phase::Following(reach) | Phase::Reading(_, reach) = &mut state.phase {
+            *reach = Reach::Waiting;
+        }
+        state.facts.stop = None;
+        state.behind_since = state.behind_since.or(self.job.since);
+        self.commit(plan)?;
+        self.job.report.warn(why);
+        self.job.backlog = Backlog::Read;
+        Ok(())
     }
 
     /// The cursor is of no more use, so the next step reads the table afresh.
@@ -110,9 +129,10 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     fn take(&mut self, step: Step) -> Result<()> {
         match step {
-            Step::Rest => Ok(()),
+            Step::Rest | Step::AwaitParent => Ok(()),
+            Step::GiveUpFullRead(cause) => self.return_to_own_source(cause),
             Step::Refuse(error) => Err(error),
-            Step::Define | Step::Restate | Step::Recover => {
+            Step::Define | Step::Tighten | Step::Restate | Step::Recover => {
                 let plan = self.plan_without_reading(&step)?;
                 self.commit(plan)
             }
@@ -154,18 +174,9 @@ impl<'t, 'a> Turn<'t, 'a> {
                     _ => error,
                 })?;
             plan.after.scrub = None;
-            let before = &plan.before;
-            if before.facts.outdated == Outdated::InHistory && before.full_read().is_none() {
-                define::plan_history_read(&self.job.look, &mut plan)?;
-            }
             return self.commit(plan);
         }
-        scrub::page(
-            session,
-            &mut plan,
-            &engine.settings.mask_key,
-            self.shift.sizes,
-        )?;
+        scrub::page(session, &self.job.look, &mut plan, self.shift.sizes)?;
         self.commit(plan)?;
         self.after_batch();
         // Other tables get their turns first, so that one rewrite of the files serves all.
@@ -177,19 +188,23 @@ impl<'t, 'a> Turn<'t, 'a> {
         WritePlan::new(&self.job.state, self.shift.session.now())
     }
 
-    /// For `Step::Define`, `Step::Restate` and `Step::Recover`.
+    /// For `Step::Define`, `Step::Tighten`, `Step::Restate` and `Step::Recover`.
     pub fn plan_without_reading(&mut self, step: &Step) -> Result<WritePlan> {
         let mut plan = self.new_plan();
         match step {
-            Step::Define => {
+            Step::Define | Step::Tighten => {
                 let (session, state) = (self.shift.session, self.job.state.clone());
                 let catalogue = match self.catalogue.take() {
                     Some(catalogue) => catalogue,
                     None => session.catalogue(&objects::names(&state))?,
                 };
                 let table = OpenTable { state, catalogue };
-                let (plan, warnings) =
-                    define::define(session, &self.job.look, &table, self.shift.labels)?;
+                let plan_of = if *step == Step::Tighten {
+                    define::tighten
+                } else {
+                    define::define
+                };
+                let (plan, warnings) = plan_of(session, &self.job.look, &table, self.shift.labels)?;
                 for warning in warnings {
                     self.job.report.warn(warning);
                 }
@@ -230,7 +245,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         job.in_doubt = Some((plan.after.clone(), plan.counts));
     }
 
-    fn commit(&mut self, mut plan: WritePlan) -> Result<()> {
+    pub fn commit(&mut self, mut plan: WritePlan) -> Result<()> {
         self.seal(&mut plan);
         self.shift.session.commit(std::slice::from_ref(&plan))?;
         self.committed(plan);
@@ -250,7 +265,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             .structure
             .as_ref()
             .is_some_and(|it| after.settings.filters_rows(it));
-        // Nothing else shows a company's name that is misspelt.
+        // Nothing else shows a value in `where` that is misspelt.
         if after.rows == 0 && is_filtered && (is_scrubbed || (ends_first_load && has_read_any)) {
             let warning = "no row passes `companies` and `where`, so the table is empty";
             self.job.report.warn(warning.to_owned());
@@ -292,7 +307,7 @@ impl<'t, 'a> Turn<'t, 'a> {
     pub fn batches<T>(
         &mut self,
         place: Place,
-        read: impl FnOnce(&mut Self, Batches<'_>) -> Result<T>,
+        read: impl FnOnce(&mut Self, &mut Gate<'_>) -> Result<T>,
     ) -> Result<T> {
         let (look, state) = (self.job.look.clone(), self.job.state.clone());
         let (cursor, purpose) = match state.full_read() {
@@ -318,15 +333,16 @@ impl<'t, 'a> Turn<'t, 'a> {
             before: before.as_deref(),
         };
         let structure = state.made_structure()?.clone();
+        let batches = Batches {
+            source: &*look.source,
+            request,
+            input: look.input(),
+            structure,
+            sizes: self.shift.sizes,
+        };
         read(
             self,
-            Batches {
-                source: &*look.source,
-                request,
-                input: look.input(&state),
-                structure,
-                sizes: self.shift.sizes,
-            },
+            &mut Gate::new(self.shift.session, &look, &state, &batches),
         )
     }
 
@@ -441,149 +457,5 @@ impl<'t, 'a> Turn<'t, 'a> {
         advance::past_batch(&mut plan, &batch, place, self.job.since);
         let limit = self.job.look.engine.settings.quarantine_limit;
         Ok((plan, Merge::new(&self.job.state, batch, place, limit)))
-    }
-
-    /// A source that shows current state may have changed in ways that its changes do not tell:
-    /// it may have gone back, or count fewer rows. The full read that this calls for begins in the
-    /// batch's own transaction, so that no kill can lose it.
-    pub fn check_for_losses(
-        &mut self,
-        plan: &mut WritePlan,
-        ranking: Ranking,
-        live_rows: Option<u64>,
-    ) -> Result<()> {
-        if ranking == Ranking::Outranked {
-            return self.plan_full_read(
-                plan,
-                Some("a row came with a lower version than the stored one"),
-            );
-        }
-        let Some(live_rows) = live_rows else {
-            return Ok(());
-        };
-        let unstored = live_rows as i64 - plan.after.rows;
-        if unstored < plan.after.unstored {
-            return self
-                .plan_full_read(plan, Some("rows may have left the source without a delete"));
-        }
-        plan.after.unstored = unstored;
-        Ok(())
-    }
-
-    fn begin_full_read(&mut self, why: Option<String>) -> Result<()> {
-        let mut plan = self.new_plan();
-        self.plan_full_read(&mut plan, why.as_deref())?;
-        // The read answers a new export, and raises the alarm again if it meets another.
-        plan.after
-            .facts
-            .alarm
-            .take_if(|alarm| alarm.kind == Kind::Reinitialised);
-        self.commit(plan)?;
-        self.job.backlog = Backlog::NotAsked;
-        Ok(())
-    }
-
-    /// A full read that nobody asked for is only safe where the source is whole.
-    fn plan_full_read(&mut self, plan: &mut WritePlan, why: Option<&str>) -> Result<()> {
-        let (look, state) = (&self.job.look, &plan.before);
-        let start = look.source.start(
-            &state.name,
-            None,
-            full_read::previous_cursor(state, look.identity),
-        )?;
-        let forced = state.full_read().is_some_and(|read| read.forced);
-        match &start.gap {
-            Some(_) if forced => {}
-            Some(gap) if state.cursor.is_some() => return Err(gap.clone()),
-            Some(gap) => self
-                .job
-                .report
-                .warn(format!("the first load is partial: {gap}")),
-            None => {}
-        }
-        if let Some(why) = why {
-            self.job
-                .report
-                .warn(format!("{why}, so the table is read afresh"));
-        }
-        full_read::begin(plan, look.identity, start, forced)
-    }
-
-    fn apply_differences(&mut self) -> Result<()> {
-        let (session, state) = (self.shift.session, self.job.state.clone());
-        let Phase::Applying(mut read, mut at) = state.phase.clone() else {
-            return Ok(());
-        };
-        let order = self.job.look.source.nature(&state.name)?.order;
-        let mut plan = self.new_plan();
-        if let Some(error) = full_read::refuse_if_empty(&mut plan, &read, order) {
-            self.commit(plan)?;
-            return Err(error);
-        }
-        let side = |place| {
-            Ok::<_, Error>(Side {
-                session,
-                store: Store::new(&state, place)?,
-            })
-        };
-        let rule = state.rule(order)?;
-        let coverage = if read.partial {
-            Coverage::Partial
-        } else {
-            Coverage::Whole
-        };
-        let mut comparison = Comparison::new(
-            side(Place::Main)?,
-            side(Place::Shadow)?,
-            rule,
-            coverage,
-            self.shift.sizes,
-        )?;
-        while !self.gives_way {
-            let mut plan = self.new_plan();
-            let page = comparison.page(at, plan.stamp)?;
-            // Whatever made the read necessary may have changed the number of rows, so they are
-            // counted on the way.
-            if at.pass == Pass::OldRows {
-                let so_far = if at.paging.after.is_none() {
-                    Some(0)
-                } else {
-                    read.counted
-                };
-                read.counted = so_far.map(|rows| rows + page.live_after());
-            }
-            let (next, gained) = (page.next, page.live_after() - page.live_before);
-            merge::add_corrections(session, &mut plan, page.writes, page.rows, order)?;
-            plan.after.facts.stop = None;
-            let Some(next) = next else {
-                let rows = match read.counted {
-                    Some(rows) => rows,
-                    None => session.count_live_rows(&side(Place::Main)?.store)? + gained,
-                };
-                plan.counts.quarantined = comparison.quarantined;
-                full_read::finish(&mut plan, read, rows);
-                return self.finish_full_read(plan);
-            };
-            at = next;
-            plan.after.phase = Phase::Applying(read.clone(), at);
-            self.commit(plan)?;
-            self.after_batch();
-        }
-        Ok(())
-    }
-
-    fn finish_full_read(&mut self, plan: WritePlan) -> Result<()> {
-        self.commit(plan)?;
-        self.after_batch();
-        let job = &mut *self.job;
-        // Only a load that an earlier run began is followed by another, and only without a time
-        // budget. If each load of a busy table began the next, its work would never end.
-        let is_routine = job.state.settings.strategy == Some(Strategy::TruncateAndLoad);
-        if is_routine && (self.shift.has_budget || job.has_read_from_start) {
-            job.backlog = Backlog::Read;
-        } else {
-            job.backlog = job.look.backlog(&job.state);
-        }
-        Ok(())
     }
 }

@@ -121,6 +121,9 @@ impl Files {
         add(format!("{:?}", settings.families));
         for (section, files) in settings.views.iter().zip(&self.0) {
             add(format!("{} {:?}", section.style, section.tables));
+            if section.is_left_alone {
+                add("left alone".to_owned());
+            }
             for file in files {
                 add(match file {
                     Ok(file) => format!("{} {:x}", file.name, xxh3_64(file.text.as_bytes())),
@@ -132,6 +135,9 @@ impl Files {
         let kept: BTreeMap<_, _> = kept.map(|state| (&state.name, state)).collect();
         for (name, state) in &kept {
             add(format!("{} {:?}", name.key(), state.structure_digest()));
+            if !state.hiding().is_nothing() {
+                add(serde_json::json!(state.hiding()).to_string());
+            }
         }
         if kept.keys().any(|name| views::needs_enums(settings, name)) {
             let enums = kept.get(&TableName::new(ENUM_TABLE));
@@ -186,6 +192,14 @@ impl Survey {
         let mut names: Vec<_> = tables.made.keys().cloned().collect();
         names.retain(|name| near.as_ref().is_none_or(|near| near.contains(name)));
         for state in session.whole_states(&names)? {
+            let hiding = state.hiding();
+            if hiding.rows {
+                tables.hiding_rows.insert(state.name.clone());
+            }
+            for at in hiding.columns {
+                let column = state.made_structure()?.columns[at].name.clone();
+                tables.hidden_columns.insert((state.name.clone(), column));
+            }
             tables.made.insert(state.name, state.structure);
         }
         for (name, structure) in &outlook.structures {

@@ -114,7 +114,10 @@ fn replay_is_linear_in_the_entries() {
         sync(&bench.engine(&[]));
         cost(&bench, &[], |engine| {
             assert_eq!(
-                quarantine::replay(engine, &[], &[]).unwrap().entries.len(),
+                quarantine::replay(engine, &[], &[], Default::default())
+                    .unwrap()
+                    .entries
+                    .len(),
                 entries
             );
         })

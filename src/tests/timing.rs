@@ -37,7 +37,7 @@ fn read(engine: &Engine, mut each: impl FnMut(Batch)) {
             purpose: Purpose::Follow,
             before: None,
         },
-        input: look.input(&look.outline(table)),
+        input: look.input(),
         structure: Arc::new(evolve(None, &shape, table, settings).unwrap().0),
         sizes: MemoryShare::whole().sizes(20_000, Limits::SQL_SERVER),
     };

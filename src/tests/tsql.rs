@@ -7,19 +7,20 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::support::outside::needs;
+use crate::batch::companies::ParentRow;
 use crate::batch::history::{Ending, HistoryWrites, Version, VersionWrite};
 use crate::batch::merge::{RowWrite, TombstoneWrite};
 use crate::batch::quarantine::QuarantineWrites;
 use crate::batch::winner::{Op, Tombstone};
-use crate::batch::{Cursor, Rank, Reach};
+use crate::batch::{Change, Content, Cursor, Rank, Reach};
 use crate::destination::feed::{self, Feed, Wanted};
 use crate::destination::labels::Labels;
 use crate::destination::objects::{Alteration, Catalogue, Existing, ExistingColumn, IfGone, Role};
 use crate::destination::sql::{Dialect, Redefinition, Statement, inserts, request, user_statement};
 use crate::destination::{
-    Choice, Command, Connection, EachRow, Found, GroupRun, KeySet, Lookup, Note, Paging, Phase,
-    Place, Route, RunEntry, Session, ShadowEnd, Store, TableState, UserStatement, Write, WritePlan,
-    objects,
+    Choice, Command, Connection, EachRow, Found, GroupRun, KeySet, Lacking, Lookup, Note, Paging,
+    Phase, Place, Route, RunEntry, Session, ShadowEnd, Store, TableState, UserStatement, Write,
+    WritePlan, objects,
 };
 use crate::error::{Error, Result};
 use crate::schema::{Column, Key, LabelTable, Limits, Structure, TableName, Time, Type, Value};
@@ -207,6 +208,21 @@ fn plan(state: &TableState) -> WritePlan {
             through: Some(key),
         },
         Write::ClearHistoryDeletes,
+        Write::ShadowVersions(vec![Change {
+            key,
+            rank: Rank::default(),
+            content: Content::Delete,
+            settled: false,
+        }]),
+        Write::Companies(
+            Place::Main,
+            vec![ParentRow {
+                recid: 1,
+                version: None,
+                company: String::new(),
+            }],
+        ),
+        Write::ClearCompanies,
         Write::Quarantine(
             Place::Main,
             QuarantineWrites {
@@ -279,6 +295,19 @@ fn exercise(session: &Session) -> Result<()> {
     session.count_live_rows(&store)?;
     session.entries(&state)?;
 
+    session.shadow_versions(
+        &Store::new(&state, Place::Shadow)?,
+        &[key],
+        |_| unreachable!(),
+    )?;
+    session.companies((&state, Place::Main), [1])?;
+    session.count_past_versions(&state)?;
+    session.count_lacking(&state, Lacking::Absent)?;
+    session.count_lacking(&state, Lacking::AbsentOrOlder)?;
+    session.count_by_value(&state, "from", None)?;
+    session.count_by_value(&state, "from", Some((&state, "statecode")))?;
+    session.count_old_texts(Duration::ZERO)?;
+
     let feed = Feed::open(session, &state, Some("reader"), Wanted::All)?;
     feed.read(|_, _| Ok(()))?;
     feed::acknowledge(session, &state, "reader", feed.token)?;
@@ -290,7 +319,7 @@ fn exercise(session: &Session) -> Result<()> {
     session.choices(&state, state.made_structure()?)?;
 
     let tables = std::slice::from_ref(&state.name);
-    session.shut_out_format_1()?;
+    session.set_hidden(&[(state.name.clone(), true)])?;
     session.set_groups(&[("sales", tables)])?;
     session.latest_group_run("sales")?;
     let user = UserStatement {
@@ -327,6 +356,7 @@ fn statements() -> Vec<String> {
     // What needs an answer from the server, a large batch, or the driver itself.
     all.extend(d.upgrade(Some(1), Redefinition::InPlace));
     all.extend(d.upgrade(Some(1), Redefinition::Anew));
+    all.extend(d.upgrade(Some(2), Redefinition::InPlace));
     let stage = d.temporary_stage();
     all.extend([
         d.create_temporary_stage(&Role::Stage.columns(state.made_structure().unwrap())),
@@ -335,6 +365,7 @@ fn statements() -> Vec<String> {
     let outline = [
         d.states("dbo", 2, None),
         d.marks("dbo"),
+        d.marks_of_all_schemas(""),
         d.group_tables("dbo"),
         d.catalogue("dbo", None, crate::destination::sql::Detail::Indexes),
     ];

@@ -61,6 +61,7 @@ fn maker(style: Style) -> impl Fn(&str) -> WantedViews {
         style,
         tables: Selection::default(),
         files: Vec::new(),
+        is_left_alone: false,
         base: Default::default(),
     });
     move |text| {

@@ -180,6 +180,7 @@ fn finished(tables: Vec<TableName>, mut fields: Vec<Field>) -> Select {
         tables,
         fields,
         deletes: None,
+        hides_rows: false,
     }
 }
 

@@ -92,6 +92,8 @@ pub struct Select {
     pub fields: Vec<Field>,
     /// What each field holds for a deleted key, where those have rows too.
     pub deletes: Option<Vec<OfDelete>>,
+    /// A table still has rows that its filter keeps out, so the view shows none until they are gone.
+    pub hides_rows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,6 +134,25 @@ pub enum OfDelete {
 }
 
 impl Select {
+    /// Makes NULL of each field that reads one of these columns.
+    pub fn hide(&mut self, is_hidden: impl Fn(&TableName, &str) -> bool) {
+        for field in &mut self.fields {
+            let cells = match &field.value {
+                Expression::Stored(cell) | Expression::Translated(cell, _) => {
+                    std::slice::from_ref(cell)
+                }
+                Expression::Filled(cells) | Expression::Greatest(cells) => cells,
+                Expression::Null => &[],
+            };
+            if cells
+                .iter()
+                .any(|cell| is_hidden(&self.tables[cell.table], &cell.column))
+            {
+                field.value = Expression::Null;
+            }
+        }
+    }
+
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields
             .iter()

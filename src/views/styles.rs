@@ -17,6 +17,7 @@ pub fn active(table: &TableName, structure: &Structure) -> Select {
         tables: vec![table.clone()],
         fields,
         deletes: None,
+        hides_rows: false,
     }
 }
 

@@ -19,6 +19,10 @@ pub struct Tables {
     pub made: BTreeMap<TableName, Option<Arc<Structure>>>,
     /// Those that a sync is yet to make.
     pub awaited: BTreeSet<TableName>,
+    /// Those that still have rows which their filter keeps out.
+    pub hiding_rows: BTreeSet<TableName>,
+    /// The columns that a mask has yet to be applied to.
+    pub hidden_columns: BTreeSet<(TableName, String)>,
     pub enums: Enums,
     pub enum_table: EnumTable,
 }
@@ -54,7 +58,8 @@ pub fn wanted(
     limits: Limits,
 ) -> WantedViews {
     let mut wanted = WantedViews::default();
-    for (section, scripts) in settings.views.iter().zip(scripts) {
+    let sections = settings.views.iter().zip(scripts);
+    for (section, scripts) in sections.filter(|(section, _)| !section.is_left_alone) {
         let schema = &section.schema;
         let mut bases = BTreeMap::new();
         for table in tables.made.keys().chain(&tables.awaited) {
@@ -152,7 +157,18 @@ fn base(
     let stripped = axdb::without_prefix(table.as_str()).map(TableName::new);
     let name = stripped.filter(|name| is_entity && !tables.has(name));
     let (mut unjoined, mut warnings) = (Vec::new(), Vec::new());
-    let ready = |select| within(limits, select);
+    let ready = |mut select: Select| {
+        select.hide(|table, column| {
+            tables
+                .hidden_columns
+                .contains(&(table.clone(), column.to_owned()))
+        });
+        select.hides_rows = select
+            .tables
+            .iter()
+            .any(|it| tables.hiding_rows.contains(it));
+        within(limits, select)
+    };
     let verdict = match (tables.structure(table), section.style) {
         (None, _) if tables.made.contains_key(table) => return None,
         (None, _) => Verdict::Waiting(table.clone()),

@@ -151,7 +151,7 @@ fn newly_selected_column_is_filled_and_one_left_out_never_arrives() {
         s.run("sync", 1)
             .says(&["`secrte`", "Did you mean `secret`?"]);
         s.configure("empty_text = 'empty'\n[table.t]\nexclude_columns = ['secret', 'qty']");
-        s.sync().says(&["`city` is newly selected"]);
+        s.sync_with_consent().says(&["`city` is newly selected"]);
         assert!(
             s.live("t", "city") == ["Oslo", ""] && !s.rows("t")[&key(1)].contains_key("secret")
         );

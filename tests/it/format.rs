@@ -95,8 +95,8 @@ fn later_format_is_written_only_while_it_allows_this_writer() {
     let (s, _) = scene();
     s.run("sync", 1);
     s.query("ALTER TABLE _rep_tables ADD later TEXT");
-    s.query("UPDATE _rep_format SET version = 3");
+    s.query("UPDATE _rep_format SET version = 4");
     s.run("reload soft", 1).says(&["qty"]);
-    s.query("UPDATE _rep_format SET oldest_writer = 3");
-    s.run("sync", 1).says(&["format 3", "Upgrade Tidemark"]);
+    s.query("UPDATE _rep_format SET oldest_writer = 4");
+    s.run("sync", 1).says(&["format 4", "Upgrade Tidemark"]);
 }

@@ -285,7 +285,7 @@ fn forget_with_drop_undoes_a_choice_of_types() {
         s.sync();
         assert_eq!(s.live("t", "n"), ["007"]);
         s.configure("history = true");
-        s.run("forget t --drop", 0);
+        s.run("forget t --drop --yes", 0);
         assert!(
             ["t", "t_history", "stage_t"]
                 .iter()

@@ -151,7 +151,7 @@ fn turning_history_on_later_fills_it_from_the_source_and_leaves_the_table_alone(
         );
 
         s.lake.add(2, &Table::plain(), &[version(1, 3, 30, "c")]);
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(history(s).len(), 2);
         s.run("sync --history", 0);
         assert_eq!(history(s), ["a 10..20", "b 20..30", "c 30.."]);
@@ -270,7 +270,7 @@ fn versions_that_a_restore_took_back_end_and_outrank_nothing() {
 }
 
 #[test]
-fn full_read_keeps_past_values_of_a_column_that_left_the_selection() {
+fn full_read_brings_back_no_value_of_a_column_that_left_the_selection() {
     on_each_target(|s| {
         let t = Table::new("t", &["name:string", "isdeleted:int64"]);
         s.set("TIDEMARK_HISTORY", "true");
@@ -278,14 +278,14 @@ fn full_read_keeps_past_values_of_a_column_that_left_the_selection() {
         s.sync();
         s.configure("[table.t]\nexclude_columns = ['name', 'isdeleted']");
         s.lake.add(2, &t, &[t.upsert(1, 2, &["b", "8"])]);
-        s.sync();
+        s.sync_with_consent();
         s.run("reload t", 0);
         let rows = s.query("SELECT * FROM {s}t_history ORDER BY versionnumber");
         let cells: Vec<_> = rows
             .iter()
             .map(|row| [&row["name"], &row["isdeleted_source"]])
             .collect();
-        assert_eq!(cells, [["a", "7"], [NULL, NULL]]);
+        assert_eq!(cells, [[NULL; 2]; 2]);
     });
 }
 
@@ -295,7 +295,7 @@ fn version_that_was_replaced_while_history_was_off_ends_then_also_on_a_purged_la
         s.lake.add(1, &Table::plain(), &[version(1, 1, 10, "a")]);
         s.run("sync --history", 0);
         s.lake.add(2, &Table::plain(), &[version(1, 2, 20, "b")]);
-        s.sync();
+        s.sync_with_consent();
         s.lake.remove(&crate::support::folder(1));
         s.run("sync --history", 1);
         assert_eq!(history(s), ["a 10..20", "b 20.."]);
@@ -317,7 +317,7 @@ fn current_version_takes_the_cells_that_its_row_got_while_history_was_off() {
         s.run("sync --history", 0);
         // A restored source gives the same numbers to other cells.
         export(["A", "b ", "x", "漢😀"]);
-        s.run("reload account", 0);
+        s.run("reload account --yes", 0);
         s.run("sync --history", 0);
         let versions = s.query("SELECT * FROM {s}account_history");
         let mut names: Vec<_> = versions.iter().map(|row| row["name"].as_str()).collect();

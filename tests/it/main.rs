@@ -27,6 +27,7 @@ mod kills;
 mod labels;
 mod limits;
 mod manual;
+mod only_copy;
 mod operate;
 mod package;
 mod quarantine;

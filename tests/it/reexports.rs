@@ -136,7 +136,7 @@ fn deleted_row_that_a_new_export_has_is_current_in_history_again() {
         assert_eq!(current_in_history(s), ["a"]);
         s.lake
             .add(3, &t.exported(Some(2800)), &[t.upsert(2, 1, &["b"])]);
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(current_in_history(s), ["b"]);
     });
 }
@@ -186,23 +186,6 @@ fn reload_from_the_middle_of_an_export_is_refused() {
 }
 
 #[test]
-fn pause_that_looks_like_a_new_export_deletes_nothing() {
-    for command in ["sync", "reload userinfo"] {
-        let s = Scene::sqlite();
-        let t = exported(&s, "userinfo");
-        s.lake
-            .add(2, &in_state(&t, "Paused"), &[t.upsert(3, 1, &["c"])]);
-        s.run("sync", 1);
-        s.command(&Vec::from_iter(command.split(' ')))
-            .output()
-            .unwrap();
-        s.lake.add(3, &t, &[t.upsert(4, 1, &["d"])]);
-        s.run("sync", 1);
-        assert_eq!(s.live("userinfo", "name"), ["a", "b", "c", "d"]);
-    }
-}
-
-#[test]
 fn reload_from_a_folder_that_a_purge_has_emptied_is_refused() {
     let (s, t) = (Scene::sqlite(), Table::plain());
     s.lake.add(1, &t, &[t.upsert(1, 1, &["a"])]);
@@ -213,4 +196,20 @@ fn reload_from_a_folder_that_a_purge_has_emptied_is_refused() {
     s.run(&format!("reload t --from {}", folder(1)), 1)
         .says(&["has been purged"]);
     assert_eq!(s.live("t", "name"), ["a", "b"]);
+}
+
+#[test]
+fn pause_after_a_finished_export_is_no_new_export() {
+    for command in ["sync", "reload userinfo"] {
+        let s = Scene::sqlite();
+        let t = exported(&s, "userinfo");
+        s.lake
+            .add(2, &in_state(&t, "Paused"), &[t.upsert(3, 1, &["c"])]);
+        s.sync();
+        s.run(command, 0);
+        s.lake.add(3, &t, &[t.upsert(4, 1, &["d"])]);
+        s.sync();
+        assert_eq!(s.live("userinfo", "name"), ["a", "b", "c", "d"]);
+        assert_eq!(s.state("userinfo")["state"], "ok");
+    }
 }

@@ -161,7 +161,16 @@ fn another_source_is_refused_until_the_table_is_reloaded() {
             (&error["kind"], s.live("t", "name").concat()),
             (&"other_source".into(), "abc".into())
         );
-        follow_remedy(s, &error);
+        assert!(
+            error["remedy"]
+                .as_str()
+                .unwrap()
+                .contains("`tidemark reload t`")
+        );
+        s.run("reload t", 2)
+            .says(&["lacks 3 live rows", "`tidemark reload t --yes`"]);
+        assert_eq!(s.live("t", "name").concat(), "abc");
+        s.run("reload t --yes", 0);
         assert_eq!(s.live("t", "name"), ["x"]);
         s.sync();
         s.run("sync --source lake", 1).says(&["other_source"]);

@@ -274,7 +274,7 @@ fn truncate_and_load_of_folders_keeps_active_rows_only() {
         );
         s.sync();
         s.set("TIDEMARK_STRATEGY", "truncate-and-load");
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(s.rows("t").len(), 2);
         s.lake.add(2, &t, &[t.delete(1, 2), t.upsert(4, 1, &["d"])]);
         assert_eq!(s.run("sync --json", 0).json()["tables"][0]["records"], 6);

@@ -1,7 +1,5 @@
 //! What `_rep.tables` remembers of a table: stops, damage, later releases' fields, and `forget`.
 
-use serde_json::{Value, json};
-
 use crate::operate::{abc, first_table, news};
 use crate::support::{Scene, Table, on_each_target};
 
@@ -107,28 +105,6 @@ fn unreadable_cursor_leads_to_a_full_read() {
 }
 
 #[test]
-fn fields_of_a_later_release_survive_every_save() {
-    on_each_target(|s| {
-        let t = abc(s);
-        s.run("reload t --detach", 0);
-        let details = |s: &Scene| serde_json::from_str::<Value>(&stored(s, "details")).unwrap();
-        let (mut edited, later) = (details(s), json!(["kept", 1]));
-        edited["later"] = later.clone();
-        edited["made"]["later"] = later.clone();
-        edited["full_read"]["later"] = later.clone();
-        store(s, "details", &edited.to_string());
-        s.run("sync --batch-rows 1 --time-budget 0", 0);
-        assert_eq!(details(s)["full_read"]["later"], later);
-        s.lake
-            .add(2, &t.with("added:int64"), &[t.upsert(4, 1, &["d"])]);
-        s.run("sync --history", 0);
-        assert_eq!(s.rows("t").len(), 4);
-        let saved = details(s);
-        assert_eq!([&saved["later"], &saved["made"]["later"]], [&later; 2]);
-    });
-}
-
-#[test]
 fn forget_removes_the_state_and_the_helpers_and_leaves_the_rows() {
     on_each_target(|s| {
         s.set("TIDEMARK_HISTORY", true);
@@ -165,7 +141,7 @@ fn table_that_is_forgotten_and_dropped_starts_anew_with_its_consumers() {
         s.lake.add(2, &t, &[t.delete(1, 6)]);
         s.sync();
         news(s);
-        s.run("forget T --drop", 0);
+        s.run("forget T --drop --yes", 0);
         assert!(!s.has_table("t") && !s.has_table("t_history"));
         s.sync();
         assert_eq!(s.live("t", "name"), ["b", "c"]);

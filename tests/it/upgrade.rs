@@ -1,21 +1,21 @@
 //! What a release has stored or offered still works in this build.
 //!
-//! The tests that take the binary of release 0.1.0 are run by `scripts/upgrade`. The others go by
+//! The tests that take the binary of an earlier release are run by `scripts/upgrade`. The others go by
 //! what releases have left in `tests/fixtures`.
 
 mod dump;
+mod restricted;
 mod sources;
 mod states;
 mod surface;
-mod turns;
 
 use std::path::PathBuf;
 
 use crate::support::needs;
 
-/// The binary of an earlier release.
-fn released() -> PathBuf {
-    needs("TIDEMARK_TEST_RELEASED").into()
+/// The binary of an earlier release, such as `0_1`.
+fn released(release: &str) -> PathBuf {
+    needs(&format!("TIDEMARK_TEST_RELEASED_{release}")).into()
 }
 
 fn fixture(name: &str) -> PathBuf {

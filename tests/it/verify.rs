@@ -254,9 +254,9 @@ fn column_that_left_the_selection_is_not_a_difference() {
     on_each_target(|s| {
         abc(s);
         s.configure("[table.t]\nexclude_columns = ['name']");
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(counts(&first_table(s, "verify --repair", 0)), [0; 4]);
-        assert_eq!(s.live("t", "name"), ["a", "b", "c"]);
+        assert_eq!(s.live("t", "name"), [crate::support::db::NULL; 3]);
     });
 }
 

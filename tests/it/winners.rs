@@ -126,7 +126,7 @@ fn change_to_hard_deletes_removes_flagged_rows_and_changing_back_restores_none()
         );
         s.sync();
         assert_eq!(s.rows("t").len(), 3);
-        s.run("sync --delete-mode hard --batch-rows 1", 0);
+        s.run("sync --delete-mode hard --batch-rows 1 --yes", 0);
         assert_eq!(s.rows("t").len(), 1);
         s.lake.add(2, &t, &[t.upsert(1, 1, &["a"])]);
         s.sync();

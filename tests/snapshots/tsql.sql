@@ -48,6 +48,47 @@ CREATE VIEW [_rep].[groups] AS SELECT g.schema_name, g.group_name, g.is_whole, g
 GO
 CREATE VIEW [_rep].[status] AS SELECT t.schema_name, t.table_name, t.state, t.cursor_position, COALESCE(DATEDIFF(second, t.behind_since_utc, SYSUTCDATETIME()), 0) AS lag_seconds, t.row_count, (SELECT COUNT(*) FROM _rep.quarantine AS q WHERE q.table_id = t.table_id) AS quarantined, t.published_utc, t.changed_utc, t.synced_utc, t.loaded_utc, t.error_kind, t.error, t.remedy, t.complete_through_utc, t.last_sync_utc, COALESCE(t.is_partial, CAST(0 AS bit)) AS [partial] FROM _rep.tables AS t WHERE t.state <> 'forgotten'
 GO
+CREATE PROCEDURE [_rep].[acknowledge] @consumer nvarchar(128),
+    @token nvarchar(100)
+AS
+BEGIN
+    SET NOCOUNT ON;
+    -- A token is the table's number, the kind of read and the published stamp, joined by slashes.
+    DECLARE @first int = CHARINDEX(N'/', @token);
+    DECLARE @second int = CHARINDEX(N'/', @token, @first + 1);
+    DECLARE @id bigint, @kind nvarchar(20), @through datetime2(7);
+    IF @first > 0 AND @second > 0
+        SELECT @id = TRY_CAST(LEFT(@token, @first - 1) AS bigint),
+            @kind = SUBSTRING(@token, @first + 1, @second - @first - 1),
+            @through = TRY_CAST(SUBSTRING(@token, @second + 1, 27) AS datetime2(7));
+    IF NOT EXISTS (
+        SELECT 1 FROM _rep.consumers AS c JOIN _rep.tables AS t ON t.table_id = c.table_id
+        WHERE c.table_id = @id AND c.consumer = LOWER(@consumer) AND t.published_utc >= @through
+            AND @kind IN (N'all', N'upserts', N'deletes', N'snapshot'))
+        THROW 50004, N'This token was not given to this consumer. Pass the @token of its _rep.read_changes call.', 1;
+
+    UPDATE _rep.consumers SET
+        upserts_through_utc = CASE WHEN @kind = N'deletes' OR upserts_through_utc > @through
+            THEN upserts_through_utc ELSE @through END,
+        deletes_through_utc = CASE WHEN @kind = N'upserts' OR deletes_through_utc > @through
+            THEN deletes_through_utc ELSE @through END
+    WHERE table_id = @id AND consumer = LOWER(@consumer);
+END
+GO
+IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[tombstones]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[tombstones] SET (LOCK_ESCALATION = DISABLE)')
+GO
+IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[quarantine]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[quarantine] SET (LOCK_ESCALATION = DISABLE)')
+GO
+IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[history_deletes]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[history_deletes] SET (LOCK_ESCALATION = DISABLE)')
+GO
+IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[runs]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[runs] SET (LOCK_ESCALATION = DISABLE)')
+GO
+ALTER TABLE [_rep].[tables] ADD [is_scrubbing] bit NULL
+GO
+ALTER TABLE [_rep].[tables] ADD [is_hidden] bit NULL
+GO
+CREATE TABLE [_rep].[companies] ([table_id] bigint NOT NULL, [row_key] uniqueidentifier NOT NULL, [version] bigint NULL, [company] nvarchar(max) NULL, PRIMARY KEY ([table_id], [row_key]))
+GO
 CREATE PROCEDURE [_rep].[read_changes] @table nvarchar(128),
     @consumer nvarchar(128) = NULL,
     @kind nvarchar(20) = N'all',
@@ -58,19 +99,22 @@ BEGIN
     SET NOCOUNT ON;
     DECLARE @id bigint, @key nvarchar(128), @fno nvarchar(5), @published datetime2(7), @loaded datetime2(7),
         @upserts datetime2(7), @deletes datetime2(7), @name nvarchar(600), @sql nvarchar(max),
-        @of_upsert nvarchar(max), @of_delete nvarchar(max), @recids int, @unaccepted int;
+        @of_upsert nvarchar(max), @of_delete nvarchar(max), @recids int, @unaccepted int, @hidden int;
     SET @kind = LOWER(@kind);
     IF @kind IS NULL OR @kind NOT IN (N'all', N'upserts', N'deletes', N'snapshot')
         THROW 50001, N'@kind must be all, upserts, deletes or snapshot.', 1;
 
     SELECT @id = table_id, @schema = schema_name, @table = table_name, @published = published_utc, @loaded = loaded_utc,
         @key = JSON_VALUE(structure, '$.key'), @fno = JSON_VALUE(structure, '$.fno'),
-        @unaccepted = CASE WHEN is_partial = 1 AND is_accepted = 0 THEN 1 ELSE 0 END
+        @unaccepted = CASE WHEN is_partial = 1 AND is_accepted = 0 THEN 1 ELSE 0 END,
+        @hidden = CASE WHEN is_scrubbing = 1 OR is_hidden = 1 THEN 1 ELSE 0 END
     FROM _rep.tables WHERE schema_key = LOWER(@schema) AND table_key = LOWER(@table);
     IF @id IS NULL
         THROW 50002, N'Tidemark keeps no such table. Check @schema and @table against _rep.status.', 1;
     IF @loaded IS NULL
         THROW 50003, N'The first load of this table is not finished. Read again when _rep.status shows loaded_utc.', 1;
+    IF @hidden = 1
+        THROW 50007, N'The table still holds rows or values that the settings hide. Read again once a sync has removed them.', 1;
     -- Whoever takes the rows of a partial table for the whole would be wrong.
     IF @unaccepted = 1 AND @kind <> N'deletes' AND (@kind = N'snapshot' OR NOT EXISTS (
         SELECT 1 FROM _rep.consumers WHERE table_id = @id AND consumer = LOWER(@consumer) AND upserts_through_utc IS NOT NULL))
@@ -131,44 +175,11 @@ BEGIN
         @id, @token, @upserts, @deletes, @published;
 END
 GO
-CREATE PROCEDURE [_rep].[acknowledge] @consumer nvarchar(128),
-    @token nvarchar(100)
-AS
-BEGIN
-    SET NOCOUNT ON;
-    -- A token is the table's number, the kind of read and the published stamp, joined by slashes.
-    DECLARE @first int = CHARINDEX(N'/', @token);
-    DECLARE @second int = CHARINDEX(N'/', @token, @first + 1);
-    DECLARE @id bigint, @kind nvarchar(20), @through datetime2(7);
-    IF @first > 0 AND @second > 0
-        SELECT @id = TRY_CAST(LEFT(@token, @first - 1) AS bigint),
-            @kind = SUBSTRING(@token, @first + 1, @second - @first - 1),
-            @through = TRY_CAST(SUBSTRING(@token, @second + 1, 27) AS datetime2(7));
-    IF NOT EXISTS (
-        SELECT 1 FROM _rep.consumers AS c JOIN _rep.tables AS t ON t.table_id = c.table_id
-        WHERE c.table_id = @id AND c.consumer = LOWER(@consumer) AND t.published_utc >= @through
-            AND @kind IN (N'all', N'upserts', N'deletes', N'snapshot'))
-        THROW 50004, N'This token was not given to this consumer. Pass the @token of its _rep.read_changes call.', 1;
-
-    UPDATE _rep.consumers SET
-        upserts_through_utc = CASE WHEN @kind = N'deletes' OR upserts_through_utc > @through
-            THEN upserts_through_utc ELSE @through END,
-        deletes_through_utc = CASE WHEN @kind = N'upserts' OR deletes_through_utc > @through
-            THEN deletes_through_utc ELSE @through END
-    WHERE table_id = @id AND consumer = LOWER(@consumer);
-END
+IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[companies]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[companies] SET (LOCK_ESCALATION = DISABLE)')
 GO
-IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[tombstones]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[tombstones] SET (LOCK_ESCALATION = DISABLE)')
+INSERT INTO _rep.format (version, oldest_writer) VALUES (@P1, @P1)
 GO
-IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[quarantine]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[quarantine] SET (LOCK_ESCALATION = DISABLE)')
-GO
-IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[history_deletes]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[history_deletes] SET (LOCK_ESCALATION = DISABLE)')
-GO
-IF EXISTS (SELECT 1 FROM sys.tables WHERE object_id = OBJECT_ID(N'[_rep].[runs]') AND lock_escalation_desc = 'TABLE') EXEC (N'ALTER TABLE [_rep].[runs] SET (LOCK_ESCALATION = DISABLE)')
-GO
-INSERT INTO _rep.format (version, oldest_writer) VALUES (@P1, 1)
-GO
-SELECT table_id, schema_name, table_name, revision, source, settings, structure, cursor_json, cursor_position, details, row_count, published_utc, changed_utc, synced_utc, loaded_utc, behind_since_utc, state, complete_through_utc, last_sync_utc, group_round_utc FROM _rep.tables WHERE schema_key = @P1 AND table_key IN (SELECT name FROM OPENJSON(@P2) WITH (name nvarchar(400) '$'))
+SELECT table_id, schema_name, table_name, revision, source, settings, structure, cursor_json, cursor_position, details, row_count, published_utc, changed_utc, synced_utc, loaded_utc, behind_since_utc, state, complete_through_utc, last_sync_utc, group_round_utc, is_hidden FROM _rep.tables WHERE schema_key = @P1 AND table_key IN (SELECT name FROM OPENJSON(@P2) WITH (name nvarchar(400) '$'))
 GO
 SELECT t.name, i.name FROM (SELECT DISTINCT o.TABLE_NAME AS name, OBJECT_ID(QUOTENAME(o.TABLE_SCHEMA) + N'.' + QUOTENAME(o.TABLE_NAME)) AS id FROM INFORMATION_SCHEMA.TABLES AS o WHERE o.TABLE_SCHEMA = @P1 AND o.TABLE_NAME IN (SELECT name FROM OPENJSON(@P2) WITH (name nvarchar(400) '$'))) AS t LEFT JOIN (SELECT DISTINCT object_id, CAST(name AS nvarchar(128)) AS name FROM sys.indexes WHERE name IS NOT NULL) AS i ON i.object_id = t.id
 GO
@@ -186,9 +197,9 @@ UPDATE t SET last_sync_utc = CASE WHEN t.last_sync_utc > @P3 THEN t.last_sync_ut
 GO
 UPDATE _rep.tables SET state = @P3, error_kind = @P4, error = @P5, remedy = @P6 WHERE schema_key = @P1 AND table_key = @P2
 GO
-UPDATE _rep.tables SET revision = @P3, source = @P4, details = @P5, row_count = @P6, published_utc = @P7, changed_utc = @P8, synced_utc = @P9, loaded_utc = @P10, behind_since_utc = @P11, group_round_utc = @P12, is_partial = @P13, is_accepted = @P14, state = @P15, error_kind = @P16, error = @P17, remedy = @P18 WHERE schema_key = @P1 AND table_key = @P2 AND revision = @P19 AND published_utc = @P20
+UPDATE _rep.tables SET revision = @P3, source = @P4, details = @P5, row_count = @P6, published_utc = @P7, changed_utc = @P8, synced_utc = @P9, loaded_utc = @P10, behind_since_utc = @P11, group_round_utc = @P12, is_partial = @P13, is_accepted = @P14, is_scrubbing = @P15, state = @P16, error_kind = @P17, error = @P18, remedy = @P19 WHERE schema_key = @P1 AND table_key = @P2 AND revision = @P20 AND published_utc = @P21
 GO
-UPDATE _rep.tables SET revision = @P3, source = @P4, details = @P5, row_count = @P6, published_utc = @P7, changed_utc = @P8, synced_utc = @P9, loaded_utc = @P10, behind_since_utc = @P11, group_round_utc = @P12, is_partial = @P13, is_accepted = @P14, state = @P15, error_kind = @P16, error = @P17, remedy = @P18, cursor_json = @P19, cursor_position = @P20, complete_through_utc = @P21 WHERE schema_key = @P1 AND table_key = @P2 AND revision = @P22 AND published_utc = @P23
+UPDATE _rep.tables SET revision = @P3, source = @P4, details = @P5, row_count = @P6, published_utc = @P7, changed_utc = @P8, synced_utc = @P9, loaded_utc = @P10, behind_since_utc = @P11, group_round_utc = @P12, is_partial = @P13, is_accepted = @P14, is_scrubbing = @P15, state = @P16, error_kind = @P17, error = @P18, remedy = @P19, cursor_json = @P20, cursor_position = @P21, complete_through_utc = @P22 WHERE schema_key = @P1 AND table_key = @P2 AND revision = @P23 AND published_utc = @P24
 GO
 CREATE TABLE [dbo].[order] ([Id] uniqueidentifier NULL, [SinkCreatedOn] datetime2(7) NULL, [SinkModifiedOn] datetime2(7) NULL, [versionnumber] bigint NULL, [orderid] uniqueidentifier NOT NULL, [from] nvarchar(100) NULL, [it's]]] nvarchar(3000) NULL, [memo] nvarchar(max) NULL, [statecode] bigint NULL, [done] bit NULL, [lat] float NULL, [qty] decimal(38,10) NULL, [due] datetime2(7) NULL, [_created_utc] datetime2(7) NOT NULL, [_updated_utc] datetime2(7) NOT NULL, [_deleted_utc] datetime2(7) NULL, [IsDeleted] bit NOT NULL, PRIMARY KEY ([orderid]))
 GO
@@ -260,6 +271,14 @@ INSERT INTO [dbo].[order_history] ([Id], [SinkCreatedOn], [SinkModifiedOn], [ver
 GO
 DELETE FROM [_rep].[history_deletes] WHERE table_id = 0
 GO
+INSERT INTO [_rep].[shadow_0_versions] ([Id], [SinkCreatedOn], [SinkModifiedOn], [versionnumber], [orderid], [from], [it's]]], [memo], [statecode], [done], [lat], [qty], [due], [_op], [IsDeleted], [_valid_to_utc]) SELECT [Id], [SinkCreatedOn], [SinkModifiedOn], [versionnumber], [orderid], [from], [it's]]], [memo], [statecode], [done], [lat], [qty], [due], [_op], [IsDeleted], [_valid_to_utc] FROM (SELECT * FROM OPENJSON(@P1) WITH ([Id] uniqueidentifier '$[0]', [SinkCreatedOn] datetime2(7) '$[1]', [SinkModifiedOn] datetime2(7) '$[2]', [versionnumber] bigint '$[3]', [orderid] uniqueidentifier '$[4]', [from] nvarchar(20) '$[5]', [it's]]] nvarchar(max) '$[6]', [memo] nvarchar(max) '$[7]', [statecode] bigint '$[8]', [done] bit '$[9]', [lat] float '$[10]', [qty] decimal(38,10) '$[11]', [due] datetime2(7) '$[12]', [_op] bigint '$[13]', [IsDeleted] bit '$[14]', [_valid_to_utc] datetime2(7) '$[15]')) AS s
+GO
+DELETE t FROM (SELECT CAST(value AS uniqueidentifier) AS wanted FROM STRING_SPLIT(@P1, ',')) AS k CROSS APPLY (SELECT TOP (1) table_id, row_key FROM [_rep].[companies] WHERE table_id = 0 AND row_key = k.wanted ORDER BY table_id, row_key) AS f JOIN [_rep].[companies] AS t ON t.table_id = f.table_id AND t.row_key = f.row_key OPTION (LOOP JOIN, FORCE ORDER)
+GO
+INSERT INTO [_rep].[companies] ([table_id], [row_key], [version], [company]) SELECT [table_id], [row_key], [version], [company] FROM (SELECT * FROM OPENJSON(@P1) WITH ([table_id] bigint '$[0]', [row_key] uniqueidentifier '$[1]', [version] bigint '$[2]', [company] nvarchar(max) '$[3]')) AS s
+GO
+DELETE FROM [_rep].[companies] WHERE table_id = 0
+GO
 DELETE FROM _rep.quarantine WHERE table_id = 0 AND entry_id IN (SELECT CAST(value AS bigint) FROM STRING_SPLIT(@P1, ','))
 GO
 DELETE FROM [dbo].[order_history] WHERE [orderid] = @P1
@@ -276,15 +295,15 @@ DELETE FROM [_rep].[consumers] WHERE table_id = 0
 GO
 DELETE FROM _rep.tombstones WHERE table_id = @P1 AND (erased IS NULL OR erased = 0)
 GO
-UPDATE _rep.tables SET state = 'forgotten', row_count = 0, source = NULL, settings = NULL, structure = NULL, cursor_json = NULL, cursor_position = NULL, details = NULL, changed_utc = NULL, synced_utc = NULL, loaded_utc = NULL, behind_since_utc = NULL, complete_through_utc = NULL, last_sync_utc = NULL, is_partial = NULL, is_accepted = NULL, error_kind = NULL, error = NULL, remedy = NULL, group_round_utc = NULL WHERE table_id = @P1
+UPDATE _rep.tables SET state = 'forgotten', row_count = 0, source = NULL, settings = NULL, structure = NULL, cursor_json = NULL, cursor_position = NULL, details = NULL, changed_utc = NULL, synced_utc = NULL, loaded_utc = NULL, behind_since_utc = NULL, complete_through_utc = NULL, last_sync_utc = NULL, is_partial = NULL, is_accepted = NULL, error_kind = NULL, error = NULL, remedy = NULL, group_round_utc = NULL, is_scrubbing = NULL, is_hidden = NULL WHERE table_id = @P1
 GO
 DELETE FROM _rep.tables WHERE table_id = @P1 AND NOT EXISTS (SELECT 1 FROM _rep.tombstones WHERE table_id = @P1)
 GO
 DELETE FROM [_rep].[tombstones] WHERE table_id = 0
 GO
-DELETE FROM _rep.quarantine WHERE table_id = 0 AND entry_id IN (SELECT entry_id FROM _rep.quarantine WHERE table_id = 0)
+DELETE FROM [_rep].[quarantine] WHERE table_id = 0 AND entry_id IN (SELECT entry_id FROM [_rep].[quarantine] WHERE table_id = 0)
 GO
-UPDATE _rep.quarantine SET table_id = 0 WHERE table_id = 0
+UPDATE [_rep].[quarantine] SET table_id = 0 WHERE table_id = 0
 GO
 DELETE FROM _rep.runs WHERE table_id = @P1 AND started_utc = @P2
 GO
@@ -344,6 +363,22 @@ SELECT COUNT_BIG(*) FROM [dbo].[order] WHERE IsDeleted = 0
 GO
 SELECT entry_id, row_key, place, reason, raw_text, cells, quarantined_utc FROM _rep.quarantine WHERE table_id = 0 ORDER BY version, sink_utc, quarantined_utc, entry_id
 GO
+SELECT t.[orderid], t.[Id], t.[SinkCreatedOn], t.[SinkModifiedOn], t.[versionnumber], t.[orderid], t.[from], t.[it's]]], t.[memo], t.[statecode], t.[done], t.[lat], t.[qty], t.[due], t.[_op] FROM (SELECT CAST(value AS uniqueidentifier) AS wanted FROM STRING_SPLIT(@P1, ',')) AS k JOIN [_rep].[shadow_0_versions] AS t ON t.[orderid] = k.wanted OPTION (LOOP JOIN, FORCE ORDER)
+GO
+SELECT f.* FROM (SELECT CAST(value AS uniqueidentifier) AS wanted FROM STRING_SPLIT(@P1, ',')) AS k CROSS APPLY (SELECT TOP (1) row_key, version, company FROM [_rep].[companies] WHERE table_id = 0 AND row_key = k.wanted ORDER BY table_id, row_key) AS f OPTION (LOOP JOIN, FORCE ORDER)
+GO
+SELECT COUNT_BIG(*) FROM [dbo].[order_history] WHERE [_valid_to_utc] IS NOT NULL
+GO
+SELECT COUNT_BIG(*) FROM [dbo].[order] AS t WHERE t.IsDeleted = 0 AND NOT EXISTS (SELECT 1 FROM [_rep].[shadow_0] AS s WHERE s.[orderid] = t.[orderid]) AND NOT EXISTS (SELECT 1 FROM [_rep].[tombstones] AS r WHERE r.table_id = 0 AND r.row_key = t.[orderid]) AND NOT EXISTS (SELECT 1 FROM [_rep].[quarantine] AS r WHERE r.table_id = 0 AND r.row_key = t.[orderid])
+GO
+SELECT COUNT_BIG(*) FROM [dbo].[order] AS t WHERE t.IsDeleted = 0 AND NOT EXISTS (SELECT 1 FROM [_rep].[shadow_0] AS s WHERE s.[orderid] = t.[orderid] AND s.IsDeleted = 0 AND COALESCE(s.versionnumber, 0) >= COALESCE(t.versionnumber, 0)) AND NOT EXISTS (SELECT 1 FROM [_rep].[quarantine] AS r WHERE r.table_id = 0 AND r.row_key = t.[orderid])
+GO
+SELECT p.[from], COUNT_BIG(*) FROM [dbo].[order] AS p GROUP BY p.[from]
+GO
+SELECT p.[from], COUNT_BIG(*) FROM [dbo].[order] AS t JOIN [dbo].[order] AS p ON p.recid = t.[statecode] GROUP BY p.[from]
+GO
+SELECT COUNT(*) FROM _rep.quarantine WHERE quarantined_utc < @P2 AND (raw_text <> '' OR cells IS NOT NULL) AND table_id IN (SELECT table_id FROM _rep.tables WHERE schema_key = @P1)
+GO
 SELECT upserts_through_utc, deletes_through_utc FROM _rep.consumers WHERE table_id = @P1 AND consumer = @P2
 GO
 SELECT row_key, recid, deleted_utc FROM _rep.tombstones WHERE table_id = 0 AND deleted_utc > @P1 AND deleted_utc <= @P2 OPTION (RECOMPILE)
@@ -386,7 +421,7 @@ SELECT DISTINCT EntityName, OptionSetName FROM [dbo].[OptionsetMetadata] WHERE L
 GO
 SELECT DISTINCT EntityName, OptionSetName FROM [dbo].[GlobalOptionsetMetadata] WHERE LOWER(EntityName) = @P1
 GO
-UPDATE _rep.format SET oldest_writer = @P1 WHERE oldest_writer < @P1
+UPDATE _rep.tables SET is_hidden = @P3 WHERE schema_key = @P1 AND table_key = @P2
 GO
 DELETE FROM _rep.group_tables WHERE schema_key = @P1 AND (group_name = @P2 OR table_key IN (SELECT name FROM OPENJSON(@P3) WITH (name nvarchar(400) '$')))
 GO
@@ -405,8 +440,6 @@ GO
 SELECT table_id, started_utc, inserted + updated + deleted, lag_seconds, state, finished_utc, error FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY table_id ORDER BY started_utc DESC) AS recency FROM _rep.runs WHERE started_utc > @P2 AND table_id IN (SELECT table_id FROM _rep.tables WHERE schema_key = @P1)) AS r WHERE recency <= 24 ORDER BY started_utc
 GO
 SELECT table_id, reason, COUNT(*) FROM _rep.quarantine WHERE table_id IN (SELECT table_id FROM _rep.tables WHERE schema_key = @P1) GROUP BY table_id, reason ORDER BY COUNT(*) DESC, reason
-GO
-SELECT COUNT(*) FROM _rep.quarantine WHERE quarantined_utc < @P2 AND (raw_text <> '' OR cells IS NOT NULL) AND table_id IN (SELECT table_id FROM _rep.tables WHERE schema_key = @P1)
 GO
 DELETE FROM _rep.runs WHERE started_utc < @P2 AND table_id IN (SELECT table_id FROM _rep.tables WHERE schema_key = @P1)
 GO
@@ -430,19 +463,22 @@ BEGIN
     SET NOCOUNT ON;
     DECLARE @id bigint, @key nvarchar(128), @fno nvarchar(5), @published datetime2(7), @loaded datetime2(7),
         @upserts datetime2(7), @deletes datetime2(7), @name nvarchar(600), @sql nvarchar(max),
-        @of_upsert nvarchar(max), @of_delete nvarchar(max), @recids int, @unaccepted int;
+        @of_upsert nvarchar(max), @of_delete nvarchar(max), @recids int, @unaccepted int, @hidden int;
     SET @kind = LOWER(@kind);
     IF @kind IS NULL OR @kind NOT IN (N'all', N'upserts', N'deletes', N'snapshot')
         THROW 50001, N'@kind must be all, upserts, deletes or snapshot.', 1;
 
     SELECT @id = table_id, @schema = schema_name, @table = table_name, @published = published_utc, @loaded = loaded_utc,
         @key = JSON_VALUE(structure, '$.key'), @fno = JSON_VALUE(structure, '$.fno'),
-        @unaccepted = CASE WHEN is_partial = 1 AND is_accepted = 0 THEN 1 ELSE 0 END
+        @unaccepted = CASE WHEN is_partial = 1 AND is_accepted = 0 THEN 1 ELSE 0 END,
+        @hidden = CASE WHEN is_scrubbing = 1 OR is_hidden = 1 THEN 1 ELSE 0 END
     FROM _rep.tables WHERE schema_key = LOWER(@schema) AND table_key = LOWER(@table);
     IF @id IS NULL
         THROW 50002, N'Tidemark keeps no such table. Check @schema and @table against _rep.status.', 1;
     IF @loaded IS NULL
         THROW 50003, N'The first load of this table is not finished. Read again when _rep.status shows loaded_utc.', 1;
+    IF @hidden = 1
+        THROW 50007, N'The table still holds rows or values that the settings hide. Read again once a sync has removed them.', 1;
     -- Whoever takes the rows of a partial table for the whole would be wrong.
     IF @unaccepted = 1 AND @kind <> N'deletes' AND (@kind = N'snapshot' OR NOT EXISTS (
         SELECT 1 FROM _rep.consumers WHERE table_id = @id AND consumer = LOWER(@consumer) AND upserts_through_utc IS NOT NULL))
@@ -511,15 +547,17 @@ CREATE TABLE #stage ([Id] uniqueidentifier NULL, [SinkCreatedOn] datetime2(7) NU
 GO
 DROP TABLE IF EXISTS #stage
 GO
-SELECT table_id, schema_name, table_name, revision, source, settings, NULL, cursor_json, cursor_position, details, row_count, published_utc, changed_utc, synced_utc, loaded_utc, behind_since_utc, state, complete_through_utc, last_sync_utc, group_round_utc FROM _rep.tables WHERE schema_key = @P1
+SELECT table_id, schema_name, table_name, revision, source, settings, NULL, cursor_json, cursor_position, details, row_count, published_utc, changed_utc, synced_utc, loaded_utc, behind_since_utc, state, complete_through_utc, last_sync_utc, group_round_utc, NULL FROM _rep.tables WHERE schema_key = @P1
 GO
 SELECT name, content FROM _rep.marks WHERE schema_key = @P1
+GO
+SELECT schema_key, name, content FROM _rep.marks WHERE name LIKE @P1 ORDER BY schema_key, name
 GO
 SELECT group_name, table_key FROM _rep.group_tables WHERE schema_key = @P1
 GO
 SELECT t.name, i.name FROM (SELECT DISTINCT o.TABLE_NAME AS name, OBJECT_ID(QUOTENAME(o.TABLE_SCHEMA) + N'.' + QUOTENAME(o.TABLE_NAME)) AS id FROM INFORMATION_SCHEMA.TABLES AS o WHERE o.TABLE_SCHEMA = @P1) AS t LEFT JOIN (SELECT DISTINCT object_id, CAST(name AS nvarchar(128)) AS name FROM sys.indexes WHERE name IS NOT NULL) AS i ON i.object_id = t.id
 GO
-UPDATE _rep.format SET version = @P1 WHERE version < @P1
+UPDATE _rep.format SET version = @P1, oldest_writer = @P1 WHERE version < @P1
 GO
 INSERT INTO _rep.consumers (table_id, consumer, deletes_through_utc) SELECT @P1, @P2, @P3 WHERE NOT EXISTS (SELECT 1 FROM _rep.consumers WHERE table_id = @P1 AND consumer = @P2)
 GO
@@ -532,9 +570,9 @@ GO
 SET XACT_ABORT ON;
 BEGIN TRY
 BEGIN TRANSACTION;
-EXEC sp_executesql @P1, @P2, @P3, @P4, @P5, NULL, @P6, @P7, @P8, NULL, NULL, @P9, NULL, NULL, @P10, @P11, @P12, NULL, NULL, NULL, @P13, NULL, NULL, @P14, @P15;
+EXEC sp_executesql @P1, @P2, @P3, @P4, @P5, NULL, @P6, @P7, @P8, NULL, NULL, @P9, NULL, NULL, @P10, @P11, @P12, @P13, NULL, NULL, NULL, @P14, NULL, NULL, @P15, @P16;
 SET LOCK_TIMEOUT 5000;
-EXEC sp_executesql @P16;
+EXEC sp_executesql @P17;
 SET LOCK_TIMEOUT -1;
 COMMIT TRANSACTION;
 END TRY
@@ -543,7 +581,7 @@ IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION;
 THROW;
 END CATCH
 GO
-UPDATE _rep.tables SET revision = @P3, source = @P4, details = @P5, row_count = @P6, published_utc = @P7, changed_utc = @P8, synced_utc = @P9, loaded_utc = @P10, behind_since_utc = @P11, group_round_utc = @P12, is_partial = @P13, is_accepted = @P14, state = @P15, error_kind = @P16, error = @P17, remedy = @P18, cursor_json = @P19, cursor_position = @P20, complete_through_utc = @P21 WHERE schema_key = @P1 AND table_key = @P2 AND revision = @P22 AND published_utc = @P23; IF @@ROWCOUNT = 0 THROW 50100, N'The state has moved.', 1
+UPDATE _rep.tables SET revision = @P3, source = @P4, details = @P5, row_count = @P6, published_utc = @P7, changed_utc = @P8, synced_utc = @P9, loaded_utc = @P10, behind_since_utc = @P11, group_round_utc = @P12, is_partial = @P13, is_accepted = @P14, is_scrubbing = @P15, state = @P16, error_kind = @P17, error = @P18, remedy = @P19, cursor_json = @P20, cursor_position = @P21, complete_through_utc = @P22 WHERE schema_key = @P1 AND table_key = @P2 AND revision = @P23 AND published_utc = @P24; IF @@ROWCOUNT = 0 THROW 50100, N'The state has moved.', 1
 GO
 SET XACT_ABORT ON; SET NOCOUNT OFF
 GO

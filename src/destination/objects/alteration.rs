@@ -1,7 +1,7 @@
 //! Changes to the catalogue, as data.
 
 use crate::destination::names::Object;
-use crate::destination::state::Choice;
+use crate::destination::state::{Choice, Hiding};
 use crate::schema::{Column, Structure, Type};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,4 +45,5 @@ pub struct LabeledView {
     pub choices: Vec<Choice>,
     /// In the order of preference.
     pub languages: Vec<i64>,
+    pub hiding: Hiding,
 }

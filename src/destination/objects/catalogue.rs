@@ -34,7 +34,7 @@ impl Catalogue {
 }
 
 impl Existing {
-    pub(super) fn column(&self, name: &str) -> Option<&ExistingColumn> {
+    pub fn column(&self, name: &str) -> Option<&ExistingColumn> {
         self.columns
             .iter()
             .find(|column| same_name(&column.name, name))

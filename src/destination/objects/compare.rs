@@ -7,7 +7,7 @@ use super::parts::{Part, Role};
 use crate::destination::names::{Object, Place, check_name, not_ours};
 use crate::destination::state::{Choice, Made, TableState};
 use crate::error::{Error, Kind, Result};
-use crate::schema::{Limits, Structure, Type};
+use crate::schema::{Column, Limits, Structure, Type};
 use crate::settings::TableSettings;
 
 const DEFAULT_LANGUAGE: i64 = 1033;
@@ -62,7 +62,6 @@ pub fn compare(
         is_restructured: state.structure.as_deref() != Some(wanted.structure),
         found: Comparison::default(),
     };
-    comparer.found.made.unknown = state.made.unknown.clone();
     comparer.table(if_gone)?;
     comparer.history()?;
     comparer.stage()?;
@@ -104,6 +103,24 @@ pub fn create_shadow(state: &TableState) -> Result<Alteration> {
         columns: Role::Rows.columns(structure),
         key: vec![structure.key.clone()],
     })
+}
+
+/// It has a staging table's columns, so that any batch can be loaded straight into it.
+pub fn create_shadow_versions(state: &TableState) -> Result<[Alteration; 2]> {
+    let (table, structure) = (state.shadow_versions(), state.made_structure()?);
+    Ok([
+        Alteration::CreateTable {
+            table: table.clone(),
+            columns: Role::Stage.columns(structure),
+            key: Vec::new(),
+        },
+        Alteration::CreateIndex {
+            table,
+            name: format!("{}_shadow", state.id),
+            columns: vec![structure.key.clone()],
+            clustered: true,
+        },
+    ])
 }
 
 /// Drops what Tidemark made beside a table and its history, or with `all` those too.
@@ -169,21 +186,28 @@ impl<'a> Comparer<'a> {
         self.found.new_table = existing.is_none();
         self.fit(Part::Table, Role::Rows, existing)?;
         self.declared_indexes(existing);
-        // Only Tidemark touches a shadow table, so it has the stored structure.
-        if let (Some(_), Some(stored)) = (self.state.full_read(), &self.state.structure) {
-            let columns = Role::Rows.columns(stored).into_iter();
-            let columns = columns.map(|column| ExistingColumn {
-                name: column.name,
-                kind: None,
-                collation: None,
-            });
-            let shadow = Existing {
-                columns: columns.collect(),
-                indexes: Vec::new(),
-            };
-            self.fit_columns(&self.state.table(Place::Shadow), Role::Rows, &shadow)?;
+        if let Some(read) = self.state.full_read() {
+            self.fit_shadow(&self.state.table(Place::Shadow), Role::Rows)?;
+            if read.has_versions {
+                self.fit_shadow(&self.state.shadow_versions(), Role::Stage)?;
+            }
         }
         Ok(())
+    }
+
+    /// Only Tidemark touches a shadow table, so it has the stored structure.
+    fn fit_shadow(&mut self, table: &Object, role: Role) -> Result<()> {
+        let columns = role.columns(self.state.made_structure()?).into_iter();
+        let columns = columns.map(|column| ExistingColumn {
+            name: column.name,
+            kind: None,
+            collation: None,
+        });
+        let shadow = Existing {
+            columns: columns.collect(),
+            indexes: Vec::new(),
+        };
+        self.fit_columns(table, role, &shadow)
     }
 
     fn declared_indexes(&mut self, existing: Option<&Existing>) {
@@ -334,7 +358,10 @@ impl<'a> Comparer<'a> {
         made.view = Some((first, choices.clone()));
         made.languages.clone_from(&languages);
         labels.clone_into(&mut made.labels);
-        let is_same = made.view == self.state.made.view && languages == self.state.made.languages;
+        made.hiding = self.state.hiding();
+        let (hiding, before) = (made.hiding.clone(), &self.state.made);
+        let is_same =
+            made.view == before.view && languages == before.languages && hiding == before.hiding;
         let changes_columns = self.found.alterations.iter().any(|alteration| {
             matches!(
                 alteration,
@@ -350,6 +377,7 @@ impl<'a> Comparer<'a> {
             structure: structure.clone(),
             choices: choices.clone(),
             languages,
+            hiding,
         };
         self.alter(Alteration::PutView { view, exists });
         Ok(())
@@ -422,11 +450,15 @@ impl<'a> Comparer<'a> {
                 return Err(Error::new(Kind::Name, message, remedy));
             };
             // An operator may have run a slow alteration by hand.
-            if old.kind != column.kind && found.kind != Some(column.kind) {
+            let (from, to) = (role.kind(old.kind), role.kind(column.kind));
+            if from != to && found.kind != Some(to) {
                 self.alter(Alteration::AlterColumn {
                     table: table.clone(),
-                    from: old.kind,
-                    to: column.clone(),
+                    from,
+                    to: Column {
+                        kind: to,
+                        ..column.clone()
+                    },
                     collation: found.collation.clone(),
                 });
             }

@@ -12,7 +12,10 @@ mod views;
 
 pub use alteration::{Alteration, LabeledView};
 pub use catalogue::{Catalogue, Existing, ExistingColumn, INDEX_PREFIX};
-pub use compare::{Comparison, IfGone, Wanted, check_whole, compare, create_shadow, drop_made};
+pub use compare::{
+    Comparison, IfGone, Wanted, check_whole, compare, create_shadow, create_shadow_versions,
+    drop_made,
+};
 pub use parts::{Role, helpers, is_bulk_loadable, lacks_any, names};
 pub use stamp::Stamp;
 pub use views::{ViewCatalogue, ViewChange, ViewComparer, ViewComparison, needs};

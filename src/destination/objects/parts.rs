@@ -31,11 +31,18 @@ impl Role {
         };
         let mut columns = [structure.source_columns(), Column::list(own)].concat();
         for column in &mut columns {
-            if self == Self::Stage && !is_bulk_loadable(column.kind) {
-                column.kind = Type::LONG_TEXT;
-            }
+            column.kind = self.kind(column.kind);
         }
         columns
+    }
+
+    /// The type that such a table has for a column of this type.
+    pub fn kind(self, kind: Type) -> Type {
+        if self == Self::Stage && !is_bulk_loadable(kind) {
+            Type::LONG_TEXT
+        } else {
+            kind
+        }
     }
 }
 

@@ -200,11 +200,12 @@ impl Dialect {
             Self::SqlServer => vec![format!(
                 "ALTER TABLE {name} ALTER COLUMN {column} {kind}{collate}"
             )],
+            // No stored table has a column of this reserved name.
             Self::Sqlite => vec![
-                self.add_column(table, &Column::new("_op", to.kind)),
-                format!("UPDATE {name} SET _op = CAST({column} AS {kind})"),
+                self.add_column(table, &Column::new("_token", to.kind)),
+                format!("UPDATE {name} SET _token = CAST({column} AS {kind})"),
                 format!("ALTER TABLE {name} DROP COLUMN {column}"),
-                format!("ALTER TABLE {name} RENAME COLUMN _op TO {column}"),
+                format!("ALTER TABLE {name} RENAME COLUMN _token TO {column}"),
             ],
         }
     }

@@ -34,26 +34,47 @@ impl Dialect {
         ))
     }
 
-    /// Format 2 only adds, so a writer of format 1 may go on.
+    /// An older release would ignore what this one protects, so it is always shut out.
     pub fn set_format(self, from: Option<i64>, to: i64) -> Statement {
         let text = match from {
-            None => "INSERT INTO _rep.format (version, oldest_writer) VALUES (@P1, 1)",
-            Some(_) => "UPDATE _rep.format SET version = @P1 WHERE version < @P1",
+            None => "INSERT INTO _rep.format (version, oldest_writer) VALUES (@P1, @P1)",
+            Some(_) => {
+                "UPDATE _rep.format SET version = @P1, oldest_writer = @P1 WHERE version < @P1"
+            }
         };
-        Statement::new(self.rep(text)).with(to)
-    }
-
-    pub fn raise_oldest_writer(self, to: i64) -> Statement {
-        let text = "UPDATE _rep.format SET oldest_writer = @P1 WHERE oldest_writer < @P1";
         Statement::new(self.rep(text)).with(to)
     }
 
     /// The DDL that leads from this format, or from nothing, to the newest.
     pub fn upgrade(self, from: Option<i64>, how: Redefinition) -> Vec<String> {
         let mut statements = Vec::new();
-        if from >= Some(2) {
-            return statements;
+        if from < Some(2) {
+            statements.extend(self.up_to_format_2(from, how));
         }
+        if from < Some(3) {
+            statements.extend(self.on_to_format_3(from.map(|_| how)));
+        }
+        statements
+    }
+
+    fn on_to_format_3(self, existing: Option<Redefinition>) -> Vec<String> {
+        let add = |column| self.add_column(&rep::TABLES.object(), &Column::new(column, Type::Bool));
+        let companies = &rep::COMPANIES;
+        let mut statements = vec![
+            add("is_scrubbing"),
+            add("is_hidden"),
+            self.create_table(&companies.object(), &companies.columns(), &companies.key()),
+        ];
+        if self == Self::SqlServer {
+            let text = include_str!("read_changes.sql").trim_end();
+            statements.extend(self.put("PROCEDURE", &Object::rep("read_changes"), text, existing));
+            statements.push(self.never_escalate(&companies.object()));
+        }
+        statements
+    }
+
+    fn up_to_format_2(self, from: Option<i64>, how: Redefinition) -> Vec<String> {
+        let mut statements = Vec::new();
         let index = |name: &str, table: &rep::RepTable, columns: &[&str], clustered| {
             let columns: Vec<_> = columns.iter().map(|column| (*column).to_owned()).collect();
             self.create_index(name, &table.object(), &columns, clustered)
@@ -95,13 +116,6 @@ impl Dialect {
             existing,
         ));
         if self == Self::SqlServer {
-            let read_changes = include_str!("read_changes.sql").trim_end();
-            statements.extend(self.put(
-                "PROCEDURE",
-                &Object::rep("read_changes"),
-                read_changes,
-                existing,
-            ));
             if from.is_none() {
                 let acknowledge = include_str!("acknowledge.sql").trim_end();
                 statements.extend(self.put(

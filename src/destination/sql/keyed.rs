@@ -75,6 +75,10 @@ impl Dialect {
         )
     }
 
+    pub fn find_companies(self, owner: Owner, keys: &KeyList) -> Statement {
+        self.of_owner("row_key, version, company", &rep::COMPANIES, owner, keys)
+    }
+
     /// The owner's rows of a shared table that have one of the keys.
     fn of_owner(self, columns: &str, table: &RepTable, owner: Owner, keys: &KeyList) -> Statement {
         if self == Self::Sqlite {
@@ -218,22 +222,22 @@ impl Dialect {
             .with(self.list(ids, |id, out| out.push_str(&id.to_string())))
     }
 
-    /// Deletes the entries of `owner` that `other` has too.
-    pub fn delete_shared_entries(self, owner: Owner, other: Owner) -> Statement {
-        Statement::new(self.rep(&format!(
-            "DELETE FROM _rep.quarantine WHERE table_id = {} \
-             AND entry_id IN (SELECT entry_id FROM _rep.quarantine WHERE table_id = {})",
+    /// Deletes the rows of `owner` whose key `other` has too.
+    pub fn delete_shared(self, table: &RepTable, owner: Owner, other: Owner) -> Statement {
+        let (key, table) = (&table.key()[1], self.object(&table.object()));
+        Statement::new(format!(
+            "DELETE FROM {table} WHERE table_id = {} AND {key} IN (SELECT {key} FROM {table} WHERE table_id = {})",
             owner.number(),
             other.number()
-        )))
+        ))
     }
 
-    pub fn move_entries(self, from: Owner, to: Owner) -> Statement {
-        let text = format!(
-            "UPDATE _rep.quarantine SET table_id = {} WHERE table_id = {}",
+    pub fn move_rows(self, table: &RepTable, from: Owner, to: Owner) -> Statement {
+        Statement::new(format!(
+            "UPDATE {} SET table_id = {} WHERE table_id = {}",
+            self.object(&table.object()),
             to.number(),
             from.number()
-        );
-        Statement::new(self.rep(&text))
+        ))
     }
 }

@@ -7,7 +7,7 @@ use super::statement::Statement;
 use crate::destination::names::Object;
 use crate::destination::objects::{LabeledView, Role};
 use crate::destination::state::Choice;
-use crate::schema::{Column, LabelTable, TableName, position};
+use crate::schema::{Column, LabelTable, TableName, Type, position};
 
 impl Dialect {
     /// Deletes the labels of these tables. None stands for those that name no table.
@@ -49,7 +49,15 @@ impl Dialect {
     pub(super) fn labeled_view(self, view: &LabeledView) -> String {
         let (columns, mut list) = (Role::Rows.columns(&view.structure), Vec::new());
         for column in &columns {
-            list.push(format!("t.{}", self.quote(&column.name)));
+            let (quoted, is_hidden) = (
+                self.quote(&column.name),
+                view.hiding.has_column(&view.structure, &column.name),
+            );
+            list.push(if is_hidden {
+                format!("{} AS {quoted}", self.cast("NULL", Some(column.kind)))
+            } else {
+                format!("t.{quoted}")
+            });
             let is_its =
                 |choice: &&Choice| view.structure.columns[choice.column].name == column.name;
             let Some(choice) = view.choices.iter().find(is_its) else {
@@ -59,14 +67,16 @@ impl Dialect {
             while position(&columns, &name).is_some() {
                 name.push('_');
             }
-            list.push(format!(
-                "{} AS {}",
-                self.label_of_column(view, choice, column),
-                self.quote(&name)
-            ));
+            let label = if is_hidden {
+                self.cast("NULL", Some(Type::LONG_TEXT))
+            } else {
+                self.label_of_column(view, choice, column)
+            };
+            list.push(format!("{label} AS {}", self.quote(&name)));
         }
+        let no_rows = if view.hiding.rows { " WHERE 1 = 0" } else { "" };
         format!(
-            "AS SELECT {} FROM {} AS t",
+            "AS SELECT {} FROM {} AS t{no_rows}",
             join(list),
             self.object(&view.table)
         )

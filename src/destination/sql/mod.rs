@@ -5,6 +5,7 @@
 
 mod access;
 mod catalogue;
+mod counts;
 mod define;
 mod dialect;
 mod feed;
@@ -25,6 +26,7 @@ mod views;
 
 pub use access::Securable;
 pub use catalogue::Detail;
+pub use counts::Lacking;
 pub use define::Redefinition;
 pub use dialect::Dialect;
 pub use groups::user_statement;

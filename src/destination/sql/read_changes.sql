@@ -8,19 +8,22 @@ BEGIN
     SET NOCOUNT ON;
     DECLARE @id bigint, @key nvarchar(128), @fno nvarchar(5), @published datetime2(7), @loaded datetime2(7),
         @upserts datetime2(7), @deletes datetime2(7), @name nvarchar(600), @sql nvarchar(max),
-        @of_upsert nvarchar(max), @of_delete nvarchar(max), @recids int, @unaccepted int;
+        @of_upsert nvarchar(max), @of_delete nvarchar(max), @recids int, @unaccepted int, @hidden int;
     SET @kind = LOWER(@kind);
     IF @kind IS NULL OR @kind NOT IN (N'all', N'upserts', N'deletes', N'snapshot')
         THROW 50001, N'@kind must be all, upserts, deletes or snapshot.', 1;
 
     SELECT @id = table_id, @schema = schema_name, @table = table_name, @published = published_utc, @loaded = loaded_utc,
         @key = JSON_VALUE(structure, '$.key'), @fno = JSON_VALUE(structure, '$.fno'),
-        @unaccepted = CASE WHEN is_partial = 1 AND is_accepted = 0 THEN 1 ELSE 0 END
+        @unaccepted = CASE WHEN is_partial = 1 AND is_accepted = 0 THEN 1 ELSE 0 END,
+        @hidden = CASE WHEN is_scrubbing = 1 OR is_hidden = 1 THEN 1 ELSE 0 END
     FROM _rep.tables WHERE schema_key = LOWER(@schema) AND table_key = LOWER(@table);
     IF @id IS NULL
         THROW 50002, N'Tidemark keeps no such table. Check @schema and @table against _rep.status.', 1;
     IF @loaded IS NULL
         THROW 50003, N'The first load of this table is not finished. Read again when _rep.status shows loaded_utc.', 1;
+    IF @hidden = 1
+        THROW 50007, N'The table still holds rows or values that the settings hide. Read again once a sync has removed them.', 1;
     -- Whoever takes the rows of a partial table for the whole would be wrong.
     IF @unaccepted = 1 AND @kind <> N'deletes' AND (@kind = N'snapshot' OR NOT EXISTS (
         SELECT 1 FROM _rep.consumers WHERE table_id = @id AND consumer = LOWER(@consumer) AND upserts_through_utc IS NOT NULL))

@@ -127,6 +127,17 @@ pub const HISTORY_DELETES: RepTable = RepTable {
         ("sink_utc", Time),
     ],
 };
+/// The company of each record of a parent table. The key is made of its `recid`.
+pub const COMPANIES: RepTable = RepTable {
+    name: "companies",
+    key: 2,
+    columns: &[
+        ("table_id", Int),
+        ("row_key", Guid),
+        ("version", Int),
+        ("company", TEXT),
+    ],
+};
 pub const RUNS: RepTable = RepTable {
     name: "runs",
     key: 0,

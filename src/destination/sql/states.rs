@@ -70,10 +70,11 @@ impl Dialect {
         } else {
             "NULL, NULL, NULL"
         };
+        let is_hidden = if format >= 3 { "is_hidden" } else { "NULL" };
         let text = self.rep(&format!(
             "SELECT table_id, schema_name, table_name, revision, source, settings, {structure}, cursor_json, \
              cursor_position, details, row_count, published_utc, changed_utc, synced_utc, loaded_utc, \
-             behind_since_utc, state, {added} FROM _rep.tables WHERE schema_key = @P1"
+             behind_since_utc, state, {added}, {is_hidden} FROM _rep.tables WHERE schema_key = @P1"
         ));
         let schema = schema.to_lowercase();
         match tables {
@@ -125,6 +126,7 @@ impl Dialect {
             "is_accepted",
             i64::from(completeness == Completeness::AcceptedPartial),
         );
+        update.set("is_scrubbing", i64::from(!state.hiding().is_nothing()));
         update.set_health(&Health::stored(state));
         // A note may have moved these since the state was read, and must not be undone.
         if state.last_sync != before.last_sync {
@@ -173,6 +175,12 @@ impl Dialect {
     pub fn show_health(self, schema: &str, table: &TableName, health: &Health) -> Statement {
         let mut update = Update::new(schema, table);
         update.set_health(health);
+        update.finish(self, "")
+    }
+
+    pub fn set_hidden(self, schema: &str, table: &TableName, is_hidden: bool) -> Statement {
+        let mut update = Update::new(schema, table);
+        update.set("is_hidden", i64::from(is_hidden));
         update.finish(self, "")
     }
 
@@ -228,6 +236,7 @@ impl Dialect {
         let logs = [
             &rep::QUARANTINE,
             &rep::HISTORY_DELETES,
+            &rep::COMPANIES,
             &rep::RUNS,
             &rep::CONSUMERS,
         ];
@@ -238,7 +247,7 @@ impl Dialect {
              structure = NULL, cursor_json = NULL, cursor_position = NULL, details = NULL, changed_utc = NULL, \
              synced_utc = NULL, loaded_utc = NULL, behind_since_utc = NULL, complete_through_utc = NULL, \
              last_sync_utc = NULL, is_partial = NULL, is_accepted = NULL, error_kind = NULL, error = NULL, \
-             remedy = NULL, group_round_utc = NULL WHERE table_id = @P1",
+             remedy = NULL, group_round_utc = NULL, is_scrubbing = NULL, is_hidden = NULL WHERE table_id = @P1",
             "DELETE FROM _rep.tables WHERE table_id = @P1 \
              AND NOT EXISTS (SELECT 1 FROM _rep.tombstones WHERE table_id = @P1)",
         ];
@@ -249,6 +258,11 @@ impl Dialect {
     pub fn marks(self, schema: &str) -> Statement {
         let text = "SELECT name, content FROM _rep.marks WHERE schema_key = @P1";
         Statement::new(self.rep(text)).with(&*schema.to_lowercase())
+    }
+
+    pub fn marks_of_all_schemas(self, prefix: &str) -> Statement {
+        let text = "SELECT schema_key, name, content FROM _rep.marks WHERE name LIKE @P1 ORDER BY schema_key, name";
+        Statement::new(self.rep(text)).with(&*format!("{prefix}%"))
     }
 
     pub fn save_mark(self, schema: &str, name: &str, content: &str) -> [Statement; 2] {

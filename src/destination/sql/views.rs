@@ -92,7 +92,8 @@ impl Dialect {
                 ),
             };
         }
-        text + " WHERE t0.IsDeleted = 0"
+        let no_rows = if select.hides_rows { " AND 1 = 0" } else { "" };
+        format!("{text} WHERE t0.IsDeleted = 0{no_rows}")
     }
 
     /// A delete that came without a time has that at which Tidemark stored it.
@@ -122,7 +123,7 @@ impl Dialect {
         )
     }
 
-    fn cast(self, value: &str, kind: Option<Type>) -> String {
+    pub(super) fn cast(self, value: &str, kind: Option<Type>) -> String {
         let bytes = self.pick("varbinary(max)", "BLOB").to_owned();
         let kind = kind.map_or(bytes, |kind| self.column_type(kind));
         format!("CAST({value} AS {kind})")

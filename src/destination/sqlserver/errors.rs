@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use tiberius::error::Error as TdsError;
 
-use crate::destination::connection::conflict;
+use crate::destination::connection::{TEXT_LEFT_OUT, conflict};
 use crate::destination::sql::request::FENCE_ERROR;
 use crate::error::{Error, Kind, Retry};
 
 const GRANTS: &str =
     "Run infra/grants.sql for this identity; `tidemark doctor` lists what is missing.";
+
+const BABELFISH_ERROR: u32 = 33_557_097;
 
 /// From this severity on, the server ends the connection.
 pub const FATAL: u8 = 20;
@@ -69,13 +71,92 @@ pub fn login_failure(cause: TdsError) -> Error {
     }
 }
 
+/// A server quotes cell values in many messages, and a trigger or a procedure may put any into its
+/// own. So a message is passed on only if it is known to hold nothing but names.
+fn without_values(number: u32, text: &str) -> &str {
+    /// Babelfish gives one number to most errors, so there PostgreSQL's wording decides.
+    const OF_NAMES_ON_BABELFISH: [&str; 12] = [
+        "does not exist",
+        "already exists",
+        "is not currently supported",
+        "syntax error",
+        "permission denied",
+        "used by a view",
+        "depend on",
+        "depends on",
+        "is ambiguous",
+        "specified more than once",
+        "violates",
+        "could not create unique index",
+    ];
+    match number {
+        220 | 232 | 235 | 241 | 242 | 244 | 245 | 248 | 295 | 8169 => {
+            "a value does not convert to its column's type"
+        }
+        1505 | 2601 | 2627 | 2628 => {
+            let before = |text, value| str::split(text, value).next().unwrap_or(text);
+            ["The duplicate key value", "Truncated value"]
+                .into_iter()
+                .fold(text, before)
+        }
+        // Syntax, names, types, permissions and constraints.
+        102..=219
+        | 223
+        | 229
+        | 230
+        | 233
+        | 257
+        | 262..=272
+        | 297
+        | 300
+        | 306
+        | 402
+        | 468
+        | 511
+        | 512
+        | 515
+        | 544
+        | 547
+        | 1013..=1088
+        | 1701..=1785
+        | 1902..=1980
+        | 2705..=2812
+        | 3701..=3732
+        | 4101..=4148
+        | 4405..=4513
+        | 4701..=4712
+        | 4902..=4928
+        | 5074
+        | 8114..=8180
+        | 15151
+        | 15247 => text,
+        // Logins, locks, space and the service.
+        615
+        | 921
+        | 926
+        | 997
+        | 1101
+        | 1105
+        | 1204
+        | 1205
+        | 1222
+        | 3902..=3998
+        | 4060
+        | 4221
+        | 8623..=8651
+        | 9002
+        | 10060
+        | 10922..=10936
+        | 17197
+        | 18401..=18488
+        | 40000..=49999 => text,
+        BABELFISH_ERROR if OF_NAMES_ON_BABELFISH.iter().any(|it| text.contains(it)) => text,
+        _ => TEXT_LEFT_OUT,
+    }
+}
+
 fn numbered(number: u32, text: &str) -> Error {
-    let text = match number {
-        220 | 232 | 235 | 244 | 245 | 248 | 295 => "a value does not convert to its column's type",
-        _ => ["The duplicate key value", "Truncated value"]
-            .iter()
-            .fold(text, |text, value| text.split(value).next().unwrap_or(text)),
-    };
+    let text = without_values(number, text);
     let error = |kind, remedy| {
         Error::new(
             kind,

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::text::{cause_and_next_step, prose, time_and_age};
 use crate::operate::status::Overview;
-use crate::operate::words::counted;
+use crate::words::counted;
 
 pub fn render(overview: &Overview) -> Markup {
     html! {

@@ -8,8 +8,8 @@ use super::tables::shown_state;
 use super::text::{cause_and_next_step, prose, time_and_age};
 use crate::destination::Status;
 use crate::operate::status::{Overview, TableStatus};
-use crate::operate::words::{counted, moment};
 use crate::schema::Time;
+use crate::words::{counted, moment};
 
 /// Without `max_lag`, data older than this is no fault, but is not shown as green either.
 const OUTDATED: Duration = Duration::from_secs(86_400);
@@ -30,7 +30,7 @@ enum Verdict {
 impl Verdict {
     fn of(overview: &Overview) -> Self {
         let any = |is_so: fn(&TableStatus) -> bool| overview.tables.iter().any(is_so);
-        if overview.error.is_some() {
+        if overview.has_source_failed {
             Self::SourceUnreadable
         } else if !overview.has_synced() {
             Self::NeverSynced
@@ -104,7 +104,9 @@ pub fn render(overview: &Overview) -> Markup {
             @if let Some(error) = &overview.error {
                 div.note.stopped {
                     (cause_and_next_step(error))
-                    p { "The tables are shown as the last sync left them." }
+                    @if overview.has_source_failed {
+                        p { "The tables are shown as the last sync left them." }
+                    }
                 }
             }
             @for warning in &overview.warnings {

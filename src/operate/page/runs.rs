@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::text::{number, prose};
 use crate::destination::RecentRun;
-use crate::operate::words::{moment, span};
+use crate::words::{moment, span};
 
 /// The chart's size, and the edges of its plot. The margins hold the scales.
 const WIDTH: f64 = 340.0;

@@ -7,7 +7,7 @@ use super::text::{cause_and_next_step, next_step, number, prose, time_and_age};
 use crate::destination::Status;
 use crate::operate::load::Load;
 use crate::operate::status::TableStatus;
-use crate::operate::words::{counted, span};
+use crate::words::{counted, span};
 
 const REASONS_SHOWN: usize = 5;
 const FILTER: &str = "Filter by table or state";

@@ -4,8 +4,8 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use crate::error::Error;
-use crate::operate::words::{age, moment};
 use crate::schema::Time;
+use crate::words::{age, moment};
 
 pub fn number(count: i64) -> String {
     HumanCount(count.unsigned_abs()).to_string()

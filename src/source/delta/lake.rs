@@ -158,7 +158,7 @@ impl DeltaLake {
         progress.live_rows = Some(cursor.files.values().sum());
         progress.reach = Reach::End;
         match export {
-            Some(Export::Running) => progress.reach = Reach::Waiting,
+            Some(Export::Running | Export::Paused) => progress.reach = Reach::Waiting,
             Some(Export::Failed) => {
                 progress.partial = true;
                 progress.live_rows = None;
@@ -234,7 +234,7 @@ impl Source for DeltaLake {
             .catalog
             .commit(table, cursor.version + u64::from(cursor.done))?;
         let has_other_state = match self.entity(table)?.map(|entity| entity.export) {
-            Some(Export::Running) => true,
+            Some(Export::Running | Export::Paused) => true,
             Some(Export::Failed) => !cursor.failed,
             Some(Export::Finished { .. }) | None => false,
         };

@@ -35,6 +35,40 @@ pub struct FolderCursor {
     /// The size of the table's files in the folders before `next`.
     #[serde(default)]
     pub bytes: u64,
+    /// How many files that is, since `again` or else since the start. None in a cursor of format 2 or 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_count: Option<u64>,
+    /// What the table had read, until this read has come as far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<ReadBefore>,
+    /// The folder from which on a finished export has been paused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<String>,
+}
+
+/// How much a table has read from the start of its export up to a folder. A later read that finds
+/// less has lost a folder or a file, and must delete nothing for being absent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadBefore {
+    pub through: String,
+    amount: Amount,
+}
+
+/// Files are the better measure, since a file that someone has mended may be shorter.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Amount {
+    Files(u64),
+    Bytes(u64),
+}
+
+impl ReadBefore {
+    pub fn is_more_than(&self, files: u64, bytes: u64) -> bool {
+        match self.amount {
+            Amount::Files(read) => read > files,
+            Amount::Bytes(read) => read > bytes,
+        }
+    }
 }
 
 impl FolderCursor {
@@ -42,8 +76,38 @@ impl FolderCursor {
         if self.next != folder {
             self.next = folder.to_owned();
             self.bytes += self.bytes_in_folder();
+            self.file_count = self.file_count.map(|count| count + self.files.len() as u64);
             self.files.clear();
         }
+    }
+
+    /// The folder at which a read of the whole table starts.
+    pub fn start(&self) -> Option<&String> {
+        self.again.as_ref().or(self.first.as_ref())
+    }
+
+    /// What a new read from `start` must find.
+    pub fn read_before(&self) -> Option<ReadBefore> {
+        if self.expected.is_some() {
+            return self.expected.clone();
+        }
+        let amount = match self.file_count {
+            Some(count) => Amount::Files(count + self.files.len() as u64),
+            None if self.again.is_none() => Amount::Bytes(self.bytes + self.bytes_in_folder()),
+            None => return None,
+        };
+        Some(ReadBefore {
+            through: self.last_files.clone()?,
+            amount,
+        })
+    }
+
+    /// Once the read has passed the folders that the table had read: whether it has found less.
+    pub fn has_found_less(&mut self) -> bool {
+        let expected = self
+            .expected
+            .take_if(|expected| expected.through < self.next);
+        expected.is_some_and(|it| it.is_more_than(self.file_count.unwrap_or_default(), self.bytes))
     }
 
     pub fn bytes_in_folder(&self) -> u64 {
@@ -57,6 +121,7 @@ impl FolderCursor {
         };
         match export {
             Export::Running => true,
+            Export::Paused => false,
             Export::Failed => !self.failed,
             Export::Finished { .. } if self.failed => true,
             Export::Finished { at } => before != Time::NO_DATE && at.is_some_and(|at| at != before),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::cursor::FolderCursor;
 use super::listing::Listing;
 use super::names::{model_of, time_of};
-use super::start::{ended_before, export_again};
+use super::start::{ended_before, export_again, lost_from_the_middle};
 use super::walk::{Pace, Walk};
 use crate::batch::{Builder, Progress, Reach, share};
 use crate::error::{Error, Kind, Result};
@@ -78,7 +78,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let mut way = walk.way(table, folders, pace);
         while let Some(next) = way.next_folder() {
             if next > self.cursor.next.as_str() {
-                self.cursor.move_to(next);
+                self.move_to(next);
             }
             if way.is_out_of_time() {
                 return Ok(Reach::More);
@@ -96,7 +96,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                 if !way.has_work(&folder.listing, &self.cursor) {
                     continue;
                 }
-                self.cursor.move_to(&folder.listing.folder);
+                self.move_to(&folder.listing.folder);
                 let Some(shape) = self.shape_in(&folder.listing)? else {
                     // The table has read this folder, so its model is gone and not late.
                     self.cursor.partial |= self.until.is_some();
@@ -106,10 +106,10 @@ impl<'a, 'b> Reader<'a, 'b> {
             }
         }
         if let Some(before) = self.request.before {
-            self.cursor.move_to(before);
+            self.move_to(before);
             return Ok(Reach::More);
         }
-        self.cursor.move_to(&walk.open);
+        self.move_to(&walk.open);
         if self.until.is_some() {
             return Ok(Reach::End);
         }
@@ -119,16 +119,25 @@ impl<'a, 'b> Reader<'a, 'b> {
         if self.cursor.exported.is_none()
             && (self.cursor.first.is_some() || newest.export == Export::Failed)
         {
-            if newest.export != Export::Running {
+            if !newest.export.is_unfinished() {
                 self.observe_gap()?;
             }
             self.observe(newest.export, &walk.open);
         }
-        Ok(if newest.export == Export::Running {
+        Ok(if newest.export.is_unfinished() {
             Reach::Waiting
         } else {
             Reach::End
         })
+    }
+
+    fn move_to(&mut self, folder: &str) {
+        self.cursor.move_to(folder);
+        if self.cursor.has_found_less() {
+            self.cursor.partial = true;
+            self.out
+                .needs_attention(lost_from_the_middle(self.request.table));
+        }
     }
 
     fn files_in(&mut self, listing: Arc<Listing>) -> Result<Folder> {
@@ -243,21 +252,28 @@ impl<'a, 'b> Reader<'a, 'b> {
     /// Takes in what a folder's model says of the table's export.
     fn observe(&mut self, export: Export, folder: &str) {
         let (table, cursor) = (self.request.table, &mut self.cursor);
-        let is_again = cursor.is_other_export(export);
-        if is_again {
+        if export == Export::Paused && cursor.exported.is_some() {
+            cursor.paused.get_or_insert_with(|| folder.to_owned());
+            return;
+        }
+        // A new export that follows a pause may have begun within it.
+        let began = cursor.paused.take().unwrap_or_else(|| folder.to_owned());
+        if cursor.is_other_export(export) {
             self.out.needs_attention(Error::new(
                 Kind::Reinitialised,
-                format!("the table is exported again from the folder {folder} on, so records deleted in between may have no delete"),
-                format!("Run `tidemark reload {table} --from {folder}`."),
+                format!("the table is exported again from the folder {began} on, so records deleted in between may have no delete"),
+                format!("Run `tidemark reload {table} --from {began}`."),
             ));
-            cursor.again = Some(folder.to_owned());
+            cursor.again = Some(began);
+            cursor.file_count = Some(0);
+            cursor.expected = None;
         }
         if export == Export::Failed && !cursor.failed {
             // The rows of an earlier export are all there. What this read has alone is not.
             cursor.partial |= cursor.again.is_none() || self.request.purpose != Purpose::Follow;
             self.out.needs_attention(export_failed(table));
         }
-        // A state such as `Paused` looks like a new export until it ends with the old one's time.
+        // A read that begins in a pause takes it for a running export, until that ends with an old time.
         let was_running_from_the_start =
             cursor.exported.is_none() && cursor.last_files.is_some() && cursor.again.is_none();
         if was_running_from_the_start
@@ -272,7 +288,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
         cursor.failed = export == Export::Failed;
         cursor.exported = match export {
-            Export::Running => None,
+            Export::Running | Export::Paused => None,
             _ => export
                 .finished_at()
                 .or(cursor.exported)

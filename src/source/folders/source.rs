@@ -351,6 +351,10 @@ impl Source for Folders {
         )
     }
 
+    fn has_lost_files(&self, table: &TableName, cursor: &Cursor) -> Result<bool> {
+        start::has_lost_files(&self.walk, table, &cursor.parse()?)
+    }
+
     fn read(&self, request: &Request<'_>, out: &mut Builder<'_>) -> Result<()> {
         let table = request.table;
         let mut cursor: FolderCursor = match request.cursor {

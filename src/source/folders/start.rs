@@ -9,7 +9,6 @@ use crate::batch::Cursor;
 use crate::error::{Error, Kind, Result};
 use crate::schema::{TableName, Time};
 use crate::source::contract::Start;
-use crate::source::model::Export;
 
 /// Why the source must have gone back since the cursor was stored, if it must. The walk is never
 /// older than the cursor, so no other run can have taken the cursor past it.
@@ -113,14 +112,13 @@ pub fn start(walk: &Arc<Walk>, asked: Asked<'_>) -> Result<Start> {
             Some(first) if is_left(first) => Some(FolderCursor {
                 again: cursor.again.take().filter(is_left),
                 last_files: None,
+                expected: None,
                 ..cursor.clone()
             }),
             _ => None,
         };
     }
-    let known = previous
-        .as_ref()
-        .and_then(|cursor| cursor.again.as_ref().or(cursor.first.as_ref()));
+    let known = previous.as_ref().and_then(FolderCursor::start);
     let wanted = asked.from.or(known.map(String::as_str)).unwrap_or_default();
     let next = walk.first_surviving(wanted)?;
 
@@ -174,7 +172,13 @@ pub fn start(walk: &Arc<Walk>, asked: Asked<'_>) -> Result<Start> {
     } else {
         Some(next.clone())
     };
+    let is_same_start = known == Some(&next) && gap.is_none();
     let cursor = FolderCursor {
+        expected: previous
+            .as_ref()
+            .filter(|_| is_same_start)
+            .and_then(FolderCursor::read_before),
+        file_count: Some(0),
         next,
         first,
         partial: gap.is_some(),
@@ -196,7 +200,7 @@ fn files_of_running_export<'w>(
     for folder in walk.closed_before(from)?.iter().rev() {
         let listing = walk.listing(folder)?;
         match walk.entity(&listing, table)? {
-            Some(entity) if entity.export != Export::Running => break,
+            Some(entity) if !entity.export.is_unfinished() => break,
             Some(_) if listing.has_files(table) => oldest = Some(folder),
             None if walk.model(&listing)?.is_some() => break,
             _ => {}
@@ -261,6 +265,33 @@ fn is_older_than(walk: &Arc<Walk>, asked: &Asked<'_>, folder: &str) -> Result<bo
         || walk
             .model(&listing)?
             .is_none_or(|model| model.has(asked.table)))
+}
+
+/// Whether the folders now hold less than the table has read. It lists them all.
+pub fn has_lost_files(walk: &Arc<Walk>, table: &TableName, cursor: &FolderCursor) -> Result<bool> {
+    let (Some(start), Some(before)) = (cursor.start(), cursor.read_before()) else {
+        return Ok(false);
+    };
+    let folders = walk.closed_from(start)?;
+    let mut folders = &folders[..folders.partition_point(|name| *name <= before.through)];
+    let (mut files, mut bytes) = (0, 0);
+    while !folders.is_empty() {
+        let listings = walk.list(folders)?;
+        for listing in &listings {
+            files += walk.listings.files(listing, table)?.files.len() as u64;
+            bytes += listing.bytes(table);
+        }
+        folders = &folders[listings.len()..];
+    }
+    Ok(before.is_more_than(files, bytes))
+}
+
+pub fn lost_from_the_middle(table: &TableName) -> Error {
+    Error::new(
+        Kind::Purged,
+        "a folder or a file that the table once read is gone from the middle of the lake",
+        export_again(table),
+    )
 }
 
 pub fn export_again(table: &TableName) -> String {

@@ -390,7 +390,10 @@ impl Way<'_> {
         let model = listing.model.get().and_then(Option::as_ref);
         let entity = model.and_then(|model| model.entity(self.table));
         entity.is_some_and(|entity| {
-            !entity.locations.is_empty() || cursor.is_other_export(entity.export)
+            let is_paused = entity.export == Export::Paused;
+            !entity.locations.is_empty()
+                || is_paused != cursor.paused.is_some()
+                || cursor.is_other_export(entity.export)
         })
     }
 }

@@ -39,7 +39,7 @@ impl Reader<'_, '_> {
         self.cursor.failed = outcome.as_ref().is_err_and(lasts);
         let reach = match self.entity.export {
             _ if outcome.is_err() => Reach::More,
-            Export::Running => {
+            Export::Running | Export::Paused => {
                 // An export that is under way rewrites its files, and each must be read as it ends.
                 for file in self.cursor.replica.values_mut() {
                     file.rewrites = 0;

@@ -4,9 +4,12 @@ use fastrand::Rng;
 
 use super::records::{Filter, KEYS, Key};
 use super::scenario::{
-    Budget, Command, Event, From, Happening, Layout, Pace, Profile, Scenario, Setup, VIEW_STYLES,
+    Answer, Budget, Command, Event, From, Happening, Layout, Pace, Profile, Scenario, Setup,
+    VIEW_STYLES,
 };
 use super::scheduler::Fault;
+
+const ANSWERS: [Answer; 4] = [Answer::None, Answer::No, Answer::Yes, Answer::Yes];
 
 pub fn scenario(seed: u64) -> Scenario {
     let mut author = Author::new(seed);
@@ -121,6 +124,7 @@ impl Author {
             indexed: rng.u8(..6) == 0,
             views: rng.choice(VIEW_STYLES).filter(|_| rng.u8(..5) == 0),
             after_sync: rng.u8(..8) == 0,
+            answer: rng.choice(ANSWERS).unwrap(),
         };
         Self {
             tables: rng.choice([2, 2, 3]).unwrap(),
@@ -279,6 +283,11 @@ impl Author {
             _ if self.profile.left_out.is_some() => self.profile.left_out = None,
             _ => self.profile.left_out = Some(self.table()),
         }
+        self.configure();
+    }
+
+    fn configure(&mut self) {
+        self.profile.answer = self.rng.choice(ANSWERS).unwrap();
         self.events.push(Event::Configure(self.profile));
     }
 
@@ -290,7 +299,7 @@ impl Author {
             6 => self.profile.filter.company = None,
             _ => self.profile.masked = !self.profile.masked,
         }
-        self.events.push(Event::Configure(self.profile));
+        self.configure();
     }
 
     fn reload(&mut self, table: usize) -> Command {

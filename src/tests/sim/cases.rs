@@ -6,7 +6,7 @@ use super::scenario::Budget::{OneBatch, Unlimited};
 use super::scenario::Command::{ReloadElsewhere, Repair, Timer};
 use super::scenario::Event::{self, Configure, Finish, Run, Source, Start};
 use super::scenario::Happening::{Delete, ExportAgain, Publish, Purge, Upsert};
-use super::scenario::{Layout, Pace, Profile, Scenario, Setup};
+use super::scenario::{Answer, Layout, Pace, Profile, Scenario, Setup};
 
 const PLAIN: Setup = Setup {
     layout: Layout::Folders,
@@ -29,6 +29,7 @@ const PLAIN: Setup = Setup {
         indexed: false,
         views: None,
         after_sync: false,
+        answer: Answer::Yes,
     },
 };
 

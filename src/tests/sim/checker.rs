@@ -76,12 +76,7 @@ impl Checker {
         };
         let members =
             || (0..self.seen.len()).filter(|table| names.iter().any(|name| name == TABLES[*table]));
-        let is_disturbed = |table: usize| {
-            world.ledgers[table]
-                .causes
-                .iter()
-                .any(|cause| *cause != Cause::MaskLifted)
-        };
+        let is_disturbed = |table: usize| !world.ledgers[table].causes.is_empty();
         let agrees = |table: usize, rows: &Rows| {
             let (ledger, live) = (&world.ledgers[table], &self.seen[table].live);
             (0..KEYS).all(|key| match (live.get(&key), rows.get(&key)) {
@@ -161,6 +156,18 @@ impl Checker {
         require!(
             stored.iter().all(is_right),
             "a selected column is filled",
+            "{} has {stored:?}",
+            TABLES[table]
+        );
+        Ok(())
+    }
+
+    /// For a table that is `ok` and not partial.
+    pub fn has_names(&self, table: usize) -> Verdict {
+        let stored = self.target.cells(TABLES[table]);
+        require!(
+            stored.values().all(|it| it.is_flagged || it.name.is_some()),
+            "a column whose mask is lifted is filled",
             "{} has {stored:?}",
             TABLES[table]
         );
@@ -278,7 +285,6 @@ pub fn has_cause(layout: Layout, table: usize, ledger: &Ledger, status: &Status)
         // The other sources are read afresh without an operator.
         (_, Some("reinitialised")) => layout == Layout::Folders && went_on,
         (_, Some("other_source")) => happened(Cause::OtherSource),
-        (_, Some("schema")) => happened(Cause::MaskLifted),
         _ => false,
     };
     require!(

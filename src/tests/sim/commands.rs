@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::database::{Database, lost};
 use super::export::{Reply, Service};
 use super::records::Key;
-use super::scenario::{Budget, Profile, TABLES};
+use super::scenario::{Answer, Budget, Profile, TABLES};
 use super::scheduler::{Access, Fate, Process};
 use super::store::Store;
 use super::target::MASK_KEY;
@@ -24,6 +24,7 @@ use crate::schema::TableName;
 use crate::settings::{Inputs, MaskKey, Settings};
 use crate::source::Origin;
 use crate::source::storage::Storage;
+use crate::sync::consent::Operator;
 use crate::sync::{Engine, Reload, Run, reload};
 use crate::tests::support::lake::key;
 
@@ -83,7 +84,7 @@ impl Installation {
     fn sections(&self, selected: &[&str]) -> String {
         let (profile, mut toml) = (self.profile, String::new());
         if let Some(company) = profile.filter.company {
-            toml += &format!("companies = ['{company}']\n");
+            toml += &format!("companies = ['{company}']\nshared_tables = ['*']\n");
         }
         if profile.after_sync {
             toml += "after_sync = 'SELECT @complete_through'\n";
@@ -148,7 +149,10 @@ impl Installation {
         let real = connector(&settings.target, settings.identity);
         let connector = self.database.connector(real, process);
         let origin = self.origin(process, &settings);
-        Tidemark(Engine::with(settings, Ok(origin), connector))
+        Tidemark {
+            engine: Engine::with(settings, Ok(origin), connector),
+            answer: self.profile.answer,
+        }
     }
 }
 
@@ -160,17 +164,41 @@ pub struct ReloadFlags {
 }
 
 /// Each command gives what it prints with `--json`.
-pub struct Tidemark(Engine);
+pub struct Tidemark {
+    engine: Engine,
+    answer: Answer,
+}
 
 impl Tidemark {
     pub fn sync(&self, table: Option<usize>, budget: Budget) -> Value {
-        printed(self.0.sync(run(&only(table), budget)))
+        printed(self.engine.sync(self.run(&only(table), budget)))
+    }
+
+    fn run<'r>(&self, only: &'r [TableName], budget: Budget) -> Run<'r> {
+        // Deadlines are in real time, so only these two budgets replay exactly.
+        let budget = match budget {
+            Budget::Unlimited => None,
+            Budget::OneBatch => Some(Duration::ZERO),
+        };
+        let operator = match self.answer {
+            Answer::None => Operator::Absent,
+            Answer::No => {
+                Operator::Asked(&|_| Err(Error::settings("consent is needed", "Give it.")))
+            }
+            Answer::Yes => Operator::Agrees,
+        };
+        Run {
+            only,
+            budget,
+            operator,
+            ..Default::default()
+        }
     }
 
     pub fn hand_out(&self) -> Value {
-        printed(self.0.sync(Run {
+        printed(self.engine.sync(Run {
             hand_out: true,
-            ..Default::default()
+            ..self.run(&[], Budget::Unlimited)
         }))
     }
 
@@ -180,20 +208,20 @@ impl Tidemark {
             force: flags.force,
             detach: flags.detach,
         };
-        printed(reload(&self.0, flags, run(&only(table), budget)))
+        printed(reload(&self.engine, flags, self.run(&only(table), budget)))
     }
 
     pub fn repair(&self, table: Option<usize>) -> Value {
-        let findings = verify::verify(&self.0, &only(table), verify::Mode::Repair);
+        let findings = verify::verify(&self.engine, &only(table), verify::Mode::Repair);
         printed(findings.map(|tables| json!({"tables": tables})))
     }
 
     pub fn erase(&self, table: usize, n: Key) -> Value {
-        printed(erase::erase(&self.0, &name(table), &key(n)))
+        printed(erase::erase(&self.engine, &name(table), &key(n)))
     }
 
     pub fn status(&self) -> Value {
-        printed(status::overview(&self.0))
+        printed(status::overview(&self.engine))
     }
 
     pub fn changes(&self, table: usize) -> Value {
@@ -205,12 +233,17 @@ impl Tidemark {
             acknowledge: false,
         };
         let mut out = Vec::new();
-        let outcome = changes::write(&self.0, read, &mut out);
+        let outcome = changes::write(&self.engine, read, &mut out);
         printed(outcome.map(|_| serde_json::from_slice::<Value>(&out).unwrap()))
     }
 
     pub fn acknowledge(&self, table: usize, token: &str) -> Value {
-        printed(changes::acknowledge(&self.0, &name(table), CONSUMER, token))
+        printed(changes::acknowledge(
+            &self.engine,
+            &name(table),
+            CONSUMER,
+            token,
+        ))
     }
 }
 
@@ -220,19 +253,6 @@ fn name(table: usize) -> TableName {
 
 fn only(table: Option<usize>) -> Vec<TableName> {
     table.into_iter().map(name).collect()
-}
-
-fn run(only: &[TableName], budget: Budget) -> Run<'_> {
-    // Deadlines are in real time, so only these two budgets replay exactly.
-    let budget = match budget {
-        Budget::Unlimited => None,
-        Budget::OneBatch => Some(Duration::ZERO),
-    };
-    Run {
-        only,
-        budget,
-        ..Default::default()
-    }
 }
 
 fn printed(outcome: Result<impl Serialize>) -> Value {

@@ -3,7 +3,8 @@
 //! The `author` turns a seed into a `scenario`, and `play` carries that out: the `world` changes
 //! its records and its `export`, and `commands` run as processes that the `scheduler` stops at
 //! every request to the `store` and every step on the `database`. The `checker` looks at each
-//! commit, and again when all is quiet. `shrink` cuts a failing scenario down.
+//! commit, and again when all is quiet. `only_copy` is its rule of consent. `shrink` cuts a failing
+//! scenario down.
 
 mod author;
 mod cases;
@@ -11,6 +12,7 @@ mod checker;
 mod commands;
 mod database;
 mod export;
+mod only_copy;
 mod play;
 mod records;
 mod scenario;

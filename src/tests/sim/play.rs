@@ -1,7 +1,7 @@
 //! Plays a scenario, lets all go quiet, and then acts as an operator who follows each remedy.
 
 use super::checker::{Checker, Verdict, counts_bad_rows, has_cause, require};
-use super::scenario::{Budget, Command, Event, Happening, Pace, Scenario, TABLES};
+use super::scenario::{Answer, Budget, Command, Event, Happening, Pace, Scenario, TABLES};
 use super::scheduler::{Failure, Trace};
 use super::stage::{Shared, Stage};
 use super::target::Status;
@@ -35,6 +35,7 @@ fn settle(stage: &mut Stage) -> Verdict {
     stage.log.note("All is quiet".into());
     stage.installation.profile.left_out = None;
     check_status_command(stage)?;
+    stage.installation.profile.answer = Answer::Yes;
     stage.shared().world.finish_all();
     let mut troubled = sync_and_check(stage)?;
     for _ in 0..MOST_REMEDIES {
@@ -139,6 +140,7 @@ fn check_ok_table(stage: &Stage, table: usize, status: &Status) -> Verdict {
         world,
         checker,
         copies,
+        ..
     } = &*stage.shared();
     if !status.partial {
         checker.equals_source(world, table, profile.filter)?;
@@ -146,6 +148,7 @@ fn check_ok_table(stage: &Stage, table: usize, status: &Status) -> Verdict {
         if !is_in_stopped_group(stage, checker, table) {
             checker.is_up_to_date(world, table, status)?;
         }
+        checker.has_names(table)?;
         if !profile.hides_company {
             checker.has_companies(table)?;
         }

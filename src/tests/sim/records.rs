@@ -102,8 +102,6 @@ pub enum Cause {
     /// An operator gave `--from` a folder at which the newest export does not begin.
     WrongFolder,
     OtherSource,
-    /// A command has run without the mask, after or beside one with it.
-    MaskLifted,
 }
 
 /// What no restore undoes.
@@ -122,7 +120,18 @@ pub struct Ledger {
     pub erased: BTreeSet<Key>,
     /// The filters that commands have started with.
     pub filters: BTreeSet<Filter>,
+    /// The settings with which commands have had consent.
+    pub agreed: Vec<Agreed>,
     pub bad_rows: u64,
+}
+
+/// What of a command's settings may remove something.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Agreed {
+    pub filter: Filter,
+    pub removes_rows: bool,
+    pub masked: bool,
+    pub hides_company: bool,
 }
 
 impl Ledger {

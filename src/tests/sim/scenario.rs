@@ -56,6 +56,16 @@ pub struct Profile {
     pub views: Option<&'static str>,
     /// The profile has an `after_sync` of its own.
     pub after_sync: bool,
+    pub answer: Answer,
+}
+
+/// What a command is told when it needs consent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    /// Nobody is asked, as in the Functions host.
+    None,
+    No,
+    Yes,
 }
 
 pub const VIEW_STYLES: [&str; 3] = ["active", "synapse-link", "axdb"];

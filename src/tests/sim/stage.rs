@@ -1,7 +1,6 @@
 //! One world, one target, and the processes between them.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
@@ -9,8 +8,11 @@ use serde_json::Value;
 use super::checker::Checker;
 use super::commands::{Installation, ReloadFlags, Tidemark};
 use super::database::Database;
-use super::records::{Cause, KEYS, Rows};
-use super::scenario::{Budget, Command, Event, From, Happening, Layout, Pace, Setup};
+use super::only_copy::OnlyCopy;
+use super::records::{Agreed, Cause, KEYS, Rows};
+use super::scenario::{
+    Answer, Budget, Command, Event, From, Happening, Layout, Pace, Setup, TABLES,
+};
 use super::scheduler::{Clock, Failure, Log, Process, Running};
 use super::target::{Target, parse_key, parse_row};
 use super::world::World;
@@ -19,6 +21,7 @@ use super::world::World;
 pub struct Shared {
     pub world: World,
     pub checker: Checker,
+    only_copies: Vec<OnlyCopy>,
     /// What the consumer has made of each table's feed.
     pub copies: Vec<Rows>,
 }
@@ -32,8 +35,6 @@ pub struct Stage {
     /// The container that an operator may name by mistake.
     elsewhere: World,
     paused: BTreeMap<usize, (Command, Running<Value>)>,
-    /// The values of `Profile::masked` that commands have started with.
-    masks_in_use: RefCell<BTreeSet<bool>>,
     _home: tempfile::TempDir,
 }
 
@@ -62,6 +63,7 @@ impl Stage {
         let shared = Arc::new(Mutex::new(Shared {
             world,
             checker: Checker::new(Target::open(&file), setup.tables),
+            only_copies: vec![OnlyCopy::default(); setup.tables],
             copies: vec![Rows::new(); setup.tables],
         }));
         let database = Database {
@@ -83,7 +85,7 @@ impl Stage {
             clock,
             elsewhere,
             paused: BTreeMap::new(),
-            masks_in_use: RefCell::default(),
+
             _home: home,
         }
     }
@@ -189,13 +191,6 @@ impl Stage {
         let mut guard = self.shared();
         let world = &mut guard.world;
         let profile = installation.profile;
-        self.masks_in_use.borrow_mut().insert(profile.masked);
-        for ledger in &mut world.ledgers {
-            ledger.filters.insert(profile.filter);
-            if self.masks_in_use.borrow().len() > 1 {
-                ledger.causes.insert(Cause::MaskLifted);
-            }
-        }
         match command {
             Command::Reload {
                 table,
@@ -240,6 +235,18 @@ impl Stage {
         installation: Installation,
         work: impl FnOnce(&Tidemark, &Process) -> Value + Send + 'static,
     ) -> Running<Value> {
+        let profile = installation.profile;
+        for ledger in &mut self.shared().world.ledgers {
+            ledger.filters.insert(profile.filter);
+            if profile.answer == Answer::Yes {
+                ledger.agreed.push(Agreed {
+                    filter: profile.filter,
+                    removes_rows: profile.hard_deletes || profile.truncate_and_load,
+                    masked: profile.masked,
+                    hides_company: profile.hides_company,
+                });
+            }
+        }
         let jobs_ahead = self.setup.jobs_ahead;
         Running::start(id, &self.clock, &self.log, jobs_ahead, move |process| {
             let printed = work(&installation.start(process), process);
@@ -253,7 +260,19 @@ impl Stage {
 
 fn commit_check(shared: Arc<Mutex<Shared>>, log: Log) -> Arc<dyn Fn() + Send + Sync> {
     Arc::new(move || {
-        let Shared { world, checker, .. } = &mut *shared.lock().unwrap();
+        let Shared {
+            world,
+            checker,
+            only_copies,
+            ..
+        } = &mut *shared.lock().unwrap();
+        for (table, held) in only_copies.iter_mut().enumerate() {
+            if let Err(failure) =
+                held.after_commit(&checker.target, TABLES[table], &world.ledgers[table])
+            {
+                log.fail(failure);
+            }
+        }
         match checker.after_commit(world) {
             Ok(news) => news
                 .into_iter()
@@ -329,7 +348,14 @@ fn apply(changes: &Value, copy: &mut Rows) {
             copy.remove(&key);
         } else {
             let version = change["versionnumber"].as_i64().unwrap();
-            copy.insert(key, parse_row(change["name"].as_str().unwrap(), version));
+            copy.insert(
+                key,
+                parse_row(
+                    change["serial"].as_str().unwrap(),
+                    change["name"].as_str(),
+                    version,
+                ),
+            );
         }
     }
 }
@@ -344,16 +370,10 @@ fn note_errors(process: &Process, printed: &Value) {
         let name = part["name"].as_str().unwrap_or("all");
         let detail = format!("{name}: {kind}: {}", part["error"]["message"]);
         process.log.note(format!("  {} says: {detail}", process.id));
-        let is_explained = [
-            "has been lifted",
-            "`after_sync` failed: the connection was lost",
-        ];
+        let is_explained = detail.contains("`after_sync` failed: the connection was lost");
         // A run that has lost its connection cannot learn that another has finished its full read.
         let was_overtaken = process.was_struck() && detail.contains("no such table: _rep_shadow");
-        if matches!(kind, "database" | "format" | "schema")
-            && !was_overtaken
-            && !is_explained.iter().any(|text| detail.contains(text))
-        {
+        if matches!(kind, "database" | "format" | "schema") && !was_overtaken && !is_explained {
             process.log.fail(Failure {
                 rule: "no statement fails",
                 detail,

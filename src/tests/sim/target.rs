@@ -46,13 +46,25 @@ static HASHES: LazyLock<BTreeMap<String, u32>> = LazyLock::new(|| {
     (0..500).chain(9000..9100).map(hash).collect()
 });
 
-/// A name that is neither clear nor hashed once has the serial 0, which no row has had.
-pub fn parse_row(name: &str, version: i64) -> Row {
-    let serial = match name.strip_prefix('n') {
-        Some(serial) => serial.parse().unwrap(),
-        None => HASHES.get(name).copied().unwrap_or_default(),
+/// A row whose name is not its own, in clear or hashed once, has the serial 0, which no row has had.
+pub fn parse_row(serial: &str, name: Option<&str>, version: i64) -> Row {
+    let serial = serial.parse().unwrap();
+    let is_its_own = |name: &str| name == format!("n{serial}") || HASHES.get(name) == Some(&serial);
+    let serial = if name.is_none_or(is_its_own) {
+        serial
+    } else {
+        0
     };
     Row { version, serial }
+}
+
+/// What is stored of one row or version, beside its serial.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cells {
+    pub row: Row,
+    pub is_flagged: bool,
+    pub name: Option<String>,
+    pub company: Option<String>,
 }
 
 /// A table's row of `_rep_status`.
@@ -104,7 +116,12 @@ impl Target {
     /// The rows with this value of `IsDeleted`.
     fn rows(&self, table: &str, is_deleted: u8) -> Rows {
         let condition = format!("WHERE IsDeleted = {is_deleted}");
-        let rows = self.select("Id, name, versionnumber", table, &condition, keyed_row);
+        let rows = self.select(
+            "Id, serial, name, versionnumber",
+            table,
+            &condition,
+            keyed_row,
+        );
         rows.into_iter().collect()
     }
 
@@ -118,14 +135,14 @@ impl Target {
 
     /// Each key's versions, lowest first.
     pub fn history(&self, table: &str) -> BTreeMap<Key, Vec<Version>> {
-        let columns = "Id, name, versionnumber, _valid_from_utc, _valid_to_utc";
+        let columns = "Id, serial, name, versionnumber, _valid_from_utc, _valid_to_utc";
         let name = format!("{table}_history");
         let versions = self.select(columns, &name, "ORDER BY versionnumber", |cells| {
             let (key, row) = keyed_row(cells)?;
             let version = Version {
                 row,
-                valid_from: parse_time(cells.get(3)?),
-                valid_to: cells.get::<_, Option<String>>(4)?.map(parse_time),
+                valid_from: parse_time(cells.get(4)?),
+                valid_to: cells.get::<_, Option<String>>(5)?.map(parse_time),
             };
             Ok((key, version))
         });
@@ -136,9 +153,27 @@ impl Target {
         history
     }
 
+    /// All that a table or a history holds, by key and serial.
+    pub fn cells(&self, table: &str) -> BTreeMap<(Key, u32), Cells> {
+        // `dataareaid` is no column of a table that has never copied it.
+        let rows = self.select("Id, serial, name, versionnumber, *", table, "", |cells| {
+            let (key, row) = keyed_row(cells)?;
+            let found = Cells {
+                row,
+                is_flagged: cells.get("IsDeleted").unwrap_or(false),
+                name: cells.get(2)?,
+                company: cells.get("dataareaid").unwrap_or(None),
+            };
+            Ok(((key, row.serial), found))
+        });
+        rows.into_iter().collect()
+    }
+
     /// How many rows of a table have their `name` in clear, and how many hashed.
     pub fn clear_and_hashed(&self, table: &str) -> (usize, usize) {
-        let names: Vec<String> = self.select("name", table, "", |cells| cells.get(0));
+        let names: Vec<String> = self.select("name", table, "WHERE name IS NOT NULL", |cells| {
+            cells.get(0)
+        });
         let clear = names.iter().filter(|name| name.starts_with('n')).count();
         (clear, names.len() - clear)
     }
@@ -165,8 +200,9 @@ impl Target {
             "synapse-link" => "WHERE IsDelete IS NULL",
             _ => "",
         };
-        let mut serials = self.select("name", &format!("v_{table}"), condition, |cells| {
-            Ok(parse_row(&cells.get::<_, String>(0)?, 0).serial)
+        let mut serials = self.select("serial, name", &format!("v_{table}"), condition, |cells| {
+            let (serial, name): (String, Option<String>) = (cells.get(0)?, cells.get(1)?);
+            Ok(parse_row(&serial, name.as_deref(), 0).serial)
         });
         serials.sort_unstable();
         serials
@@ -198,6 +234,9 @@ impl Target {
 
 fn keyed_row(cells: &rusqlite::Row<'_>) -> rusqlite::Result<(Key, Row)> {
     let id: String = cells.get(0)?;
-    let name: String = cells.get(1)?;
-    Ok((parse_key(&id), parse_row(&name, cells.get(2)?)))
+    let (serial, name): (String, Option<String>) = (cells.get(1)?, cells.get(2)?);
+    Ok((
+        parse_key(&id),
+        parse_row(&serial, name.as_deref(), cells.get(3)?),
+    ))
 }

@@ -17,7 +17,7 @@ fn tombstones(s: &Scene) -> usize {
 }
 
 #[test]
-fn companies_keep_their_rows_and_the_shared_ones_and_no_trace_of_the_others() {
+fn companies_keep_their_rows_and_the_shared_ones_and_only_the_keys_of_the_others() {
     on_each_target(|s| {
         let t = ledger();
         s.configure("companies = ['USMF']\nhistory = true");
@@ -31,7 +31,7 @@ fn companies_keep_their_rows_and_the_shared_ones_and_no_trace_of_the_others() {
         assert_eq!(stored(s, "t", "name"), ["n1", "n2", "n3", "n4"]);
         assert_eq!(
             (stored(s, "t_history", "name").len(), tombstones(s)),
-            (4, 0)
+            (4, 1)
         );
         feed(s);
         s.lake.add(2, &t, &[t.delete(1, 2), t.delete(5, 2)]);
@@ -142,15 +142,15 @@ fn changed_filter_is_planned_and_then_followed_in_table_and_history() {
         feed(s);
         configure("qty < 5");
         s.run("plan", 0)
-            .says(&["fails the filter: 1 stored row", "a full read"]);
-        s.sync();
+            .says(&["would remove 1 stored row and 2 versions", "a full read"]);
+        s.sync_with_consent();
         assert_eq!(
             (stored(s, "t", "name"), stored(s, "t_history", "name")),
             (vec!["a".into(), "c".into()], vec!["a".into(), "c".into()])
         );
         assert_eq!(feed(s), ["delete 3"]);
         configure("qty > 1");
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(stored(s, "t", "name"), ["c", "d"]);
         assert_eq!(stored(s, "t_history", "name"), ["b", "c", "d"]);
         s.run("verify", 0);
@@ -180,12 +180,13 @@ fn purged_lake_allows_a_narrower_filter_and_a_wider_one_needs_attention_until_it
     on_each_target(|s| {
         purged(s, "");
         s.configure("companies = ['usmf', 'demf']\n[table.t]\nwhere = 'qty <> 2'");
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(stored(s, "t", "name"), ["a", "d"]);
         s.configure("companies = ['usmf', 'demf']");
-        s.run("sync", 1).says(&["passes rows that it kept out"]);
+        s.run("sync --yes", 1)
+            .says(&["passes rows that it kept out"]);
         s.configure("companies = ['usmf']\n[table.t]\nwhere = 'qty = 1'");
-        s.sync();
+        s.sync_with_consent();
         assert_eq!(
             (stored(s, "t", "name"), &*s.state("t")["state"]),
             (vec!["a".into()], "ok")
@@ -212,7 +213,7 @@ fn narrower_filter_on_a_column_that_is_not_stored_needs_the_lake() {
             );
             s.sync();
             s.configure(&narrower);
-            s.sync();
+            s.sync_with_consent();
             assert_eq!(
                 [stored(s, "t", "name"), stored(s, "t_history", "name")],
                 [["a"], ["a"]]
@@ -221,7 +222,7 @@ fn narrower_filter_on_a_column_that_is_not_stored_needs_the_lake() {
         let s = Scene::sqlite();
         purged(&s, unstored);
         s.configure(&narrower);
-        s.run("sync", 1).says(&["not stored as exported"]);
+        s.run("sync --yes", 1).says(&["not stored as exported"]);
         assert_eq!(s.state("t")["state"], "attention");
     }
 }
@@ -243,9 +244,9 @@ fn narrower_filter_does_not_go_by_a_column_that_no_whole_read_has_filled() {
             s.lake.add(1, &ledger(), &rows);
             s.sync();
             s.configure(stored_too);
-            s.run("reload t --detach", 0);
+            s.run("reload t --detach --yes", 0);
             s.configure(&narrower);
-            s.sync();
+            s.sync_with_consent();
             assert_eq!(
                 [stored(s, "t", "name"), stored(s, "t_history", "name")],
                 [["a"], ["a"]]
@@ -254,9 +255,9 @@ fn narrower_filter_does_not_go_by_a_column_that_no_whole_read_has_filled() {
         on_each_target(|s| {
             purged(s, unstored);
             s.configure(stored_too);
-            s.run("reload t --force", 0);
+            s.run("reload t --force --yes", 0);
             s.configure(&narrower);
-            s.run("sync", 1).says(&["not stored as exported"]);
+            s.run("sync --yes", 1).says(&["not stored as exported"]);
             assert_eq!(stored(s, "t", "name"), ["a", "b", "c", "d"]);
         });
     }
@@ -270,10 +271,10 @@ fn column_that_a_whole_read_has_filled_serves_a_narrower_filter_on_a_purged_lake
     s.lake.add(2, &ledger(), &[put(2, 1, &["b", "usmf", "2"])]);
     s.sync();
     s.configure("");
-    s.sync();
+    s.sync_with_consent();
     s.lake.remove(&folder(1));
     s.configure("[table.t]\nwhere = 'qty = 1'");
-    s.sync();
+    s.sync_with_consent();
     assert_eq!(stored(&s, "t", "name"), ["a"]);
 }
 
@@ -332,7 +333,7 @@ fn row_that_only_the_lake_can_judge_leaves_no_version_and_no_byte_though_a_newer
             s.lake
                 .add(2, &ledger(), &[put(2, 2, &["secret", "demf", "3"])]);
             s.configure(&narrower);
-            s.sync();
+            s.sync_with_consent();
             assert_eq!(stored(s, "t_history", "name"), ["a"]);
             assert_eq!(s.state("t")["state"], "ok");
             assert_eq!(files_with("secret", &s.path("")), [""; 0]);
@@ -356,7 +357,7 @@ fn row_that_a_reload_found_gone_outranks_nothing_after_a_filter_has_removed_it()
         s.sync();
         (1..=2).for_each(|n| s.lake.remove(&folder(n)));
         s.configure("[table.t]\nwhere = 'qty = 1'");
-        s.sync();
+        s.sync_with_consent();
         s.lake.add(4, &t, &[put(2, 6, &["back", "", "1"])]);
         s.sync();
         assert_eq!(s.live("t", "name"), ["a", "back"]);
@@ -382,14 +383,14 @@ fn row_that_was_kept_out_for_its_blank_text_keeps_the_alarm_when_the_setting_is_
 #[test]
 fn filter_that_passes_no_row_is_warned_of_once() {
     let (s, t) = (Scene::sqlite(), ledger());
-    let warns = |companies: &str| {
+    let warns = |companies: &str, code| {
         s.configure(format!("companies = ['{companies}']"));
-        s.sync().said.contains("no row passes")
+        s.run("sync --yes", code).said.contains("no row passes")
     };
     s.lake.add(1, &t, &[put(1, 1, &["a", "usmf"])]);
-    assert!(warns("usfm"));
+    assert!(warns("usfm", 1));
     s.lake.add(2, &t, &[put(2, 2, &["b", "usmf"])]);
-    assert!(!warns("usfm"));
-    assert!(!warns("usmf"));
-    assert!(warns("demf"));
+    assert!(!warns("usfm", 1));
+    assert!(!warns("usmf", 0));
+    assert!(warns("demf", 1));
 }

@@ -170,7 +170,7 @@ fn nor_is_one_that_was_loaded_in_clear_before() {
         s.run("reload t --time-budget 0", 0);
         assert!(s.is_sql_server() || !files_with(MARK, &s.path("")).is_empty());
         s.configure(SETTINGS.replace("[table.t]", "salary = 'null'\n[table.t]"));
-        run(s, "sync", None);
+        run(s, "sync --yes", None);
         go_through_everything(s, &mut rng);
     });
 }

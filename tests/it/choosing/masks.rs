@@ -5,7 +5,7 @@ use crate::support::db::NULL;
 use crate::support::{Scene, folder, key, on_each_target};
 
 #[test]
-fn hash_is_the_keyed_hash_of_the_text_and_a_pattern_passes_over_other_types() {
+fn hash_is_the_keyed_hash_of_the_text_and_other_types_need_a_mask_of_their_own() {
     on_each_target(|s| {
         s.set("TIDEMARK_MASK_KEY", "key");
         s.configure("[mask]\n'*' = 'hash'\nt.dataareaid = 'null'");
@@ -18,6 +18,9 @@ fn hash_is_the_keyed_hash_of_the_text_and_a_pattern_passes_over_other_types() {
                 put(2, 1, &["", "usmf", "8"]),
             ],
         );
+        s.run("sync", 1).says(&["`qty`", "`null` or `keep`"]);
+        assert!(!s.has_table("t"));
+        s.configure("[mask]\n'*' = 'hash'\nt.dataareaid = 'null'\nqty = 'keep'");
         s.sync();
         // HMAC-SHA-256's usual example.
         let known = "f7bc83f430538424b13298e6aa6fb143ef4d59a14946175997479dbc2d1a3cd8";
@@ -50,8 +53,8 @@ fn new_mask_scrubs_table_history_and_quarantine_without_the_lake_and_in_steps() 
         s.lake.remove(&folder(1));
         s.configure("history = true\nbatch_rows = 1\n[mask]\nname = 'hash'\ndataareaid = 'null'");
         s.run("plan", 0).says(&["the mask `hash` to `name`"]);
-        let steps =
-            (1..20).find(|_| s.run("sync --time-budget 0 --json", 0).json()["work_left"] == false);
+        let steps = (1..20)
+            .find(|_| s.run("sync --yes --time-budget 0 --json", 0).json()["work_left"] == false);
         assert!(steps.unwrap() > 5);
         let sorted = |names: &[&str]| {
             let mut hashes: Vec<_> = names.iter().copied().map(hash).collect();
@@ -78,7 +81,7 @@ fn new_mask_scrubs_table_history_and_quarantine_without_the_lake_and_in_steps() 
 }
 
 #[test]
-fn missing_key_is_a_settings_error_and_another_key_or_a_lifted_mask_takes_a_reload() {
+fn missing_key_is_a_settings_error_and_another_key_or_a_lifted_mask_takes_consent() {
     on_each_target(|s| {
         s.configure("[mask]\nname = 'hash'");
         s.lake.add(1, &ledger(), &[put(1, 1, &["a"])]);
@@ -94,15 +97,13 @@ fn missing_key_is_a_settings_error_and_another_key_or_a_lifted_mask_takes_a_relo
         s.run("status", 0);
 
         s.set("TIDEMARK_MASK_KEY", "another");
-        s.run("sync", 1)
-            .says(&["another TIDEMARK_MASK_KEY", "tidemark reload t"]);
+        s.run("sync", 2).says(&["another mask or key for `name`"]);
         assert_eq!(s.live("t", "name"), [hash("a")]);
-        s.run("reload t", 0);
+        s.sync_with_consent();
         assert_eq!(s.live("t", "name"), [hash_with("another", "a")]);
 
         s.configure("");
-        s.run("sync", 1).says(&["has been lifted"]);
-        s.run("reload t", 0);
+        s.sync_with_consent();
         assert_eq!(s.live("t", "name"), ["a"]);
     });
 }
@@ -117,10 +118,10 @@ fn mask_that_is_put_back_before_its_reload_has_ended_hashes_nothing_twice() {
     s.sync();
     s.lake.remove(&folder(1));
     s.configure("");
-    s.run("reload t --force --detach", 0);
+    s.run("reload t --force --detach --yes", 0);
     s.configure("[mask]\nname = 'hash'");
-    s.sync();
-    assert_eq!(s.live("t", "name"), [hash("a"), hash("b")]);
+    s.run("sync --yes", 0);
+    assert_eq!(s.live("t", "name"), [NULL.to_owned(), hash("b")]);
 }
 
 #[test]
@@ -142,44 +143,22 @@ fn mask_that_cannot_hold_stops_its_table_before_it_is_made() {
 }
 
 #[test]
-fn newly_excluded_column_is_warned_of_until_a_null_mask_scrubs_it() {
+fn newly_excluded_column_loses_its_stored_values_with_consent() {
     on_each_target(|s| {
         s.configure("history = true");
         s.lake.add(1, &ledger(), &[put(1, 1, &["a", "usmf"])]);
         s.sync();
         let excluded = "history = true\n[table.t]\nexclude_columns = ['name']";
         s.configure(excluded);
-        for command in ["plan", "sync", "status", "doctor"] {
-            s.run(command, 0)
-                .says(&["keep their stored values", "\"t.name\" = \"null\""]);
-        }
-        s.configure(format!("{excluded}\n[mask]\n\"t.name\" = \"null\""));
-        assert!(!s.sync().said.contains("keep their"));
+        s.run("plan", 0)
+            .says(&["the values of 1 stored row and 1 version"]);
+        s.sync_with_consent();
         assert_eq!(
             [stored(s, "t", "name"), stored(s, "t_history", "name")],
             [[NULL], [NULL]]
         );
         assert_eq!(stored(s, "t_history", "dataareaid"), ["usmf"]);
     });
-}
-
-#[test]
-fn mask_filter_or_group_shuts_the_first_release_out() {
-    for (settings, oldest_writer) in [
-        ("[table.t]\nindexes = [['qty']]", "1"),
-        ("companies = ['usmf']", "2"),
-        ("[mask]\nname = 'null'", "2"),
-        ("[group.g]\ntables = ['t']", "2"),
-    ] {
-        let s = Scene::sqlite();
-        s.configure(settings);
-        s.lake.add(1, &ledger(), &[put(1, 1, &["a"])]);
-        s.sync();
-        assert_eq!(
-            s.query("SELECT oldest_writer AS n FROM _rep_format")[0]["n"],
-            oldest_writer
-        );
-    }
 }
 
 #[test]
@@ -192,7 +171,7 @@ fn lifted_mask_fills_a_version_that_the_same_reload_ends() {
         s.lake
             .add(2, &ledger(), &[put(1, 2, &["new", "usmf", "1"])]);
         s.configure("history = true");
-        s.run("reload t", 0);
+        s.run("reload t --yes", 0);
         assert_eq!(stored(s, "t_history", "name"), ["new", "old"]);
     });
 }

@@ -28,15 +28,14 @@ fn command_without_the_file_copies_no_more_than_the_file_allowed() {
         for line in [
             "sync",
             "sync --table contact",
-            "sync --tables hcmworker",
             "reload contact",
             "doctor",
+            "sync --tables custstaging",
+            "sync",
         ] {
-            s.run(line, 2)
-                .says(&["no settings file was read", "--config"]);
+            s.run(line, 0).says(&["the target remembers"]);
         }
-        s.run("sync --tables custstaging", 0);
-        s.run("sync", 2);
+        s.run("sync --tables hcmworker", 0);
         assert!(
             !s.has_table("hcmworker")
                 && !s

@@ -263,7 +263,7 @@ fn only_selected_columns_are_asked_for_and_a_newly_selected_one_is_filled() {
             "accountid,name,versionnumber"
         );
         s.configure("");
-        s.sync().says(&["`staff` is newly selected"]);
+        s.sync_with_consent().says(&["`staff` is newly selected"]);
         assert_mirrors(s, &org);
     });
 }

@@ -238,7 +238,7 @@ fn history_keeps_each_version_that_was_read_and_ends_it_at_the_next_or_a_delete(
         org.name(1, "reborn");
         org.delete(2);
         org.state().link_epoch += 1;
-        s.sync();
+        s.sync_with_consent();
         let history = || s.query("SELECT * FROM {s}account_history ORDER BY versionnumber");
         let spans = |rows: &[crate::support::db::Row]| -> Vec<[String; 3]> {
             rows.iter()

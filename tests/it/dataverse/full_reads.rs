@@ -53,7 +53,7 @@ fn table_that_was_emptied_while_its_token_expired_ends_empty() {
         s.sync();
         org.delete(1);
         org.state().link_epoch += 1;
-        s.sync();
+        s.sync_with_consent();
         assert_mirrors(s, org);
     });
 }

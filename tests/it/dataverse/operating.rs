@@ -154,7 +154,8 @@ fn table_loaded_from_an_export_takes_the_web_api_by_reload() {
         let org = super::server::Org::start(s, [super::model::Entity::new("t")]);
         org.put("t", 1, &[("name", r#""served""#)]);
         s.run("sync", 1).says(&["tidemark reload t"]);
-        s.run("reload t", 0);
+        s.run("reload t", 2).says(&["lacks 2 live rows", "--yes"]);
+        s.run("reload t --yes", 0);
         assert_eq!(s.live("t", "name"), ["served"]);
     });
 }

@@ -55,7 +55,7 @@ fn runbook_has_a_section_for_each_kind_that_reaches_a_user() {
     let kinds: Vec<_> = variants
         .filter_map(|line| line.trim().strip_suffix(','))
         .map(str::to_lowercase)
-        .filter(|kind| !["cancelled", "conflict"].contains(&kind.as_str()))
+        .filter(|kind| !["cancelled", "conflict", "waiting"].contains(&kind.as_str()))
         .collect();
     let sections: Vec<_> = runbook
         .lines()
@@ -63,10 +63,10 @@ fn runbook_has_a_section_for_each_kind_that_reaches_a_user() {
         .map(|line| line.replace('_', ""))
         .collect();
     assert!(kinds.len() > 15);
-    // These two are always answered inside the engine.
+    // These are always answered inside the engine.
     for kind in kinds
         .iter()
-        .filter(|kind| !["cancelled", "conflict"].contains(&kind.as_str()))
+        .filter(|kind| !["cancelled", "conflict", "waiting"].contains(&kind.as_str()))
     {
         assert!(
             sections

@@ -108,7 +108,7 @@ fn stored_state_is_shown_when_the_source_is_not_set_or_cannot_be_read() {
         );
         s.env.remove("TIDEMARK_SOURCE");
         assert_eq!(first_table(s, "status", 0)["state"], "ok");
-        s.run("status", 0).says(&["No source is set"]);
+        s.run("status", 0).says(&["folder lake could not be asked"]);
     });
 }
 
@@ -140,7 +140,7 @@ fn retention_takes_old_runs_and_quarantined_text_and_leaves_the_alarm() {
         s.run("sync --retention-days 11", 0);
         assert_eq!(counts(s), [2, 1, 1]);
         s.lake.add(3, &t, &[t.upsert(4, 1, &["4"])]);
-        s.run("sync --retention-days 9", 0)
+        s.run("sync --retention-days 9 --yes", 0)
             .says(&["1 quarantine entries", "retention_days"]);
         assert_eq!(counts(s), [2, 1, 1]);
         let listed = s.run("quarantine list --json", 0).json();

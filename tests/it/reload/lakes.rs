@@ -44,14 +44,14 @@ fn folder_purged_before_it_was_read_is_mended_by_force_or_by_a_new_export() {
 }
 
 #[test]
-fn purge_during_a_detached_reload_stops_it_before_any_delete() {
+fn purge_during_a_detached_reload_gives_it_up_and_the_table_goes_on() {
     on_each_target(|s| {
         let t = abc(s);
         s.lake.add(2, &t, &[t.upsert(4, 1, &["d"])]);
         s.run("reload t --detach", 0);
         s.lake.remove(&folder(1));
-        assert_eq!(first_table(s, "sync", 1)["error"]["kind"], "purged");
-        s.run("reload t --force", 0);
+        s.run("sync", 1).says(&["given up", "purged"]);
+        assert_eq!(s.state("t")["state"], "ok");
         assert_eq!(s.live("t", "name").concat(), "abcd");
     });
 }
@@ -110,8 +110,8 @@ fn export_without_rows_empties_the_table_only_by_force_and_is_not_forgotten_unti
             (&"empty".into(), 3)
         );
         s.run("status", 1)
-            .says(&["`tidemark reload t --force`, with the same `--from`"]);
-        s.run(&format!("reload t --force --from {}", folder(2)), 0);
+            .says(&["`tidemark reload t --force --yes`, with the same `--from`"]);
+        s.run(&format!("reload t --force --yes --from {}", folder(2)), 0);
         for line in ["status", "verify", "reload t", "verify"] {
             s.run(line, 0);
         }
@@ -187,7 +187,7 @@ fn change_of_settings_during_a_detached_reload_keeps_its_start() {
         let t = abc(s);
         s.lake
             .add(2, &t.exported(Some(1900)), &[t.upsert(2, 5, &["b"])]);
-        s.run(&format!("reload t --from {} --detach", folder(2)), 0);
+        s.run(&format!("reload t --from {} --detach --yes", folder(2)), 0);
         s.run("sync --history", 0);
         assert_eq!(s.live("t", "name"), ["b"]);
     });
@@ -208,7 +208,7 @@ fn full_read_does_not_roll_back_a_row_whose_newest_version_it_quarantines() {
         s.sync();
         s.configure("");
         s.lake.add(2, &t, &[t.delete(3, 6)]);
-        s.run("sync", 1).says(&["qty"]);
+        s.run("sync --yes", 1).says(&["qty"]);
         assert_eq!(s.live("t", "name"), ["new", "new"]);
         assert_eq!(first_table(s, "verify", 0)["unjudged"]["count"], 2);
     });

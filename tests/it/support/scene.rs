@@ -166,6 +166,13 @@ impl Scene {
         self.run("sync", 0)
     }
 
+    /// For a sync that is refused without `--yes`.
+    #[track_caller]
+    pub fn sync_with_consent(&self) -> Output {
+        self.run("sync", 2).says(&["consent is needed"]);
+        self.run("sync --yes", 0)
+    }
+
     /// In the text, `{s}` stands for the schema's prefix and `{rep}` for that of `_rep`.
     pub fn try_query(&self, sql: &str) -> Result<Vec<Row>, String> {
         let (schema, rep) = if self.is_sql_server() {

@@ -216,7 +216,7 @@ fn unacknowledged(s: &Scene) -> String {
 #[test]
 fn each_stored_state_of_format_1_goes_on_where_it_stood() {
     for state in states_of_format_1() {
-        assert_eq!(format_of(&state.go_on_from_fixture()), "2");
+        assert_eq!(format_of(&state.go_on_from_fixture()), "3");
     }
 }
 
@@ -236,9 +236,9 @@ fn stored_state_of_format_2_goes_on_with_its_mask_group_and_view() {
 #[ignore = "takes the binary of release 0.1.0: run scripts/upgrade"]
 fn each_state_that_release_0_1_leaves_goes_on_where_it_stood() {
     for state in states_of_format_1() {
-        state.write_fixture(released());
+        state.write_fixture(released("0_1"));
         on_each_new_database(|s| {
-            s.binary = released();
+            s.binary = released("0_1");
             let mut source = state.set_up(s);
             let token = state.leave(s, &mut source);
             assert_eq!(format_of(s), "1");
@@ -248,7 +248,13 @@ fn each_state_that_release_0_1_leaves_goes_on_where_it_stood() {
 }
 
 #[test]
-#[ignore = "shows how the fixture was made, with the binary of the format's first release"]
-fn write_state_of_format_2() {
-    STATE_OF_FORMAT_2.write_fixture(released());
+#[ignore = "takes the binary of release 0.2.0: run scripts/upgrade"]
+fn state_that_release_0_2_leaves_goes_on_where_it_stood() {
+    STATE_OF_FORMAT_2.write_fixture(released("0_2"));
+    on_each_new_database(|s| {
+        s.binary = released("0_2");
+        let mut source = STATE_OF_FORMAT_2.set_up(s);
+        let token = STATE_OF_FORMAT_2.leave(s, &mut source);
+        STATE_OF_FORMAT_2.go_on(s, &mut source, &token);
+    });
 }

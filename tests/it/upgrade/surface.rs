@@ -126,7 +126,11 @@ impl Surface {
     /// Its exit code and JSON keys. A command that the binary lacks prints no JSON, and adds nothing.
     fn add_command(&mut self, s: &Scene, when: &str, line: &str) {
         let args: Vec<_> = line.split(' ').chain(["--json"]).collect();
-        let done = s.command(&args).output().unwrap();
+        let mut done = s.command(&args).output().unwrap();
+        // CHANGELOG.md has this step for the commands that now need consent.
+        if String::from_utf8_lossy(&done.stderr).contains("consent is needed") {
+            done = s.command(&args).arg("--yes").output().unwrap();
+        }
         if let Ok(json) = serde_json::from_slice(&done.stdout) {
             let name = format!("command {line} {when}");
             let name = name.trim_end();
@@ -250,7 +254,7 @@ fn every_released_command_flag_setting_route_key_column_and_log_line_is_still_th
 #[ignore = "takes the binary of release 0.1.0: run scripts/upgrade"]
 fn released_binary_has_the_surface_that_its_fixture_lists() {
     on_each_new_database(|s| {
-        s.binary = released();
+        s.binary = released("0_1");
         let version = s.run("--version", 0).stdout;
         let version = version.split_whitespace().last().unwrap();
         let surface = Surface::of(s);

@@ -159,7 +159,7 @@ fn entity_loses_its_prefix_and_gets_the_numbers_of_fno_by_name() {
             .says(&["orderentity", "Add `srsanalysisenums` to the export"]);
         assert!(!has_view(s, "orderentity"));
         configure(s, "", "axdb", "");
-        s.sync()
+        s.sync_with_consent()
             .says(&["`status` is NULL for salesstatus::canceled"]);
         assert_eq!(
             shown(s, "orderentity", "id status count fno_createdon"),

@@ -7,7 +7,10 @@ use crate::tests::sim::scenario::TABLES;
 use crate::tests::support::lake::{Table, key};
 
 pub fn columns(table: usize) -> Table {
-    Table::new(TABLES[table], &["name:string", "dataareaid:string"])
+    Table::new(
+        TABLES[table],
+        &["name:string", "dataareaid:string", "serial:string"],
+    )
 }
 
 pub fn line(columns: &Table, change: Change, now: i64) -> String {
@@ -16,7 +19,7 @@ pub fn line(columns: &Table, change: Change, now: i64) -> String {
             &key(n),
             Some(row.version),
             now,
-            Some(&[&row.name(), company_of(n)]),
+            Some(&[&row.name(), company_of(n), &row.serial.to_string()]),
         ),
         Change::Delete(n, version) => columns.row(&key(n), version, now, None),
     };
@@ -25,7 +28,7 @@ pub fn line(columns: &Table, change: Change, now: i64) -> String {
 
 /// It passes every filter, and its version is no number.
 pub fn bad_line(table: usize, n: Key, now: i64) -> String {
-    let good = columns(table).row(&key(n), Some(1), now, Some(&["bad", company_of(n)]));
+    let good = columns(table).row(&key(n), Some(1), now, Some(&["bad", company_of(n), "0"]));
     format!("{},many,\r\n", good.strip_suffix(",1,").unwrap())
 }
 

@@ -66,18 +66,19 @@ fn metadata(table: &str, below: &str) -> Value {
             "ChangeTrackingEnabled": true})
         }
         "/Attributes" => json!({"value": [
-            attribute(&format!("{table}id"), "UniqueidentifierType"),
-            attribute("name", "StringType"),
-            attribute("dataareaid", "StringType"),
-            attribute("versionnumber", "BigIntType"),
-        ]}),
+                    attribute(&format!("{table}id"), "UniqueidentifierType"),
+                    attribute("name", "StringType"),
+                    attribute("dataareaid", "StringType"),
+        attribute("serial", "StringType"),
+                    attribute("versionnumber", "BigIntType"),
+                ]}),
         _ => json!({"value": []}),
     }
 }
 
 fn upsert(table: &str, n: Key, row: Row) -> Value {
     json!({format!("{table}id"): key(n), "name": row.name(), "dataareaid": company_of(n),
-        "versionnumber": row.version})
+        "serial": row.serial.to_string(), "versionnumber": row.version})
 }
 
 impl Entity {

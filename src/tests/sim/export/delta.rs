@@ -11,7 +11,7 @@ use crate::tests::sim::store::Container;
 use crate::tests::support::lake::key;
 use crate::tests::support::parquet::{self, DeltaRow};
 
-const TEXTS: [&str; 2] = ["name", "dataareaid"];
+const TEXTS: [&str; 3] = ["name", "dataareaid", "serial"];
 const PARTS: Key = 2;
 
 #[derive(Default)]
@@ -80,7 +80,11 @@ fn row((change, sink): (Change, i64)) -> DeltaRow {
     let (version, texts) = match change {
         Change::Upsert(n, row) => (
             Some(row.version),
-            Some(vec![row.name(), company_of(n).into()]),
+            Some(vec![
+                row.name(),
+                company_of(n).into(),
+                row.serial.to_string(),
+            ]),
         ),
         Change::Delete(_, version) => (version, None),
     };
