@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::change::{Change, Content, Order, Rank, Reject};
-use super::choice::check_restrictions;
+use super::choice::{check_renames, check_restrictions};
 use super::companies::ChildRow;
 use super::company_cells::CompanyCells;
 use super::contents::Batch;
@@ -109,6 +109,9 @@ impl<'a> Builder<'a> {
                 "the model has no `Id` column",
                 "Export the table with Synapse Link.",
             ));
+        }
+        if matches!(self.input, Input::Source { .. }) {
+            check_renames(self.settings, &self.batch.structure, &shape.columns)?;
         }
         let (structure, cells) = evolve(
             Some(&self.batch.structure),

@@ -7,8 +7,9 @@ use super::screen::Screen;
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::schema::{
     Column, HEAD, OPERATIONAL, Shape, Structure, TableName, Type, is_head, position, source_name,
+    stored_name,
 };
-use crate::settings::{Mask, MaskRule, TableRules, TableSettings, is_pattern, means};
+use crate::settings::{Mask, MaskRule, TableRules, TableSettings, is_pattern, means, nearly_names};
 
 pub struct Choice<'a> {
     pub table: &'a TableName,
@@ -24,6 +25,8 @@ impl Choice<'_> {
         for (key, name) in self.settings.named_columns() {
             if self.is_own(key) && !self.knows(name) {
                 return Err(self.unknown(&format!("[table.{}]", self.table), name));
+            } else if key == "exclude_columns" && self.is_slip(name) {
+                return Err(self.unknown("`exclude_columns`", name));
             }
         }
         for rule in self.settings.masks.iter().filter(|it| it.names_column()) {
@@ -54,7 +57,17 @@ impl Choice<'_> {
     }
 
     fn knows(&self, name: &str) -> bool {
-        is_head(name) || self.names().any(|known| means(name, known))
+        let excluded = self.structure.excluded.iter().map(String::as_str);
+        is_head(name) || self.names().chain(excluded).any(|known| means(name, known))
+    }
+
+    /// Whether a name matches no column, and nearly matches one that would be copied.
+    fn is_slip(&self, name: &str) -> bool {
+        let is_near = |known: &str| {
+            self.settings.selects(known)
+                && nearly_names(&name.to_lowercase(), &known.to_lowercase())
+        };
+        self.settings.fails_closed && !self.knows(name) && self.names().any(is_near)
     }
 
     fn unknown(&self, place: &str, name: &str) -> Error {
@@ -71,7 +84,7 @@ impl Choice<'_> {
     fn check_mask(&self, rule: &MaskRule) -> Result<()> {
         let name = &rule.column;
         let names_table = rule.table.as_deref().is_some_and(|it| !is_pattern(it));
-        if names_table && !self.knows(name) {
+        if names_table && rule.mask != Mask::Keep && !self.knows(name) {
             return Err(self.unknown(&format!("the mask `{rule}`"), name));
         }
         let mut columns = self.structure.columns.iter();
@@ -157,6 +170,64 @@ pub fn check_restrictions(
         }
     }
     Ok(())
+}
+
+/// Fails if a column is new in a model that lacks a masked or excluded one, since it may be that
+/// column under another name. `known` is the table's structure before this model.
+pub fn check_renames(
+    settings: &TableSettings,
+    known: &Structure,
+    columns: &[Column],
+) -> Result<()> {
+    if !settings.fails_closed || settings.columns.is_some() {
+        return Ok(());
+    }
+    let is_masked = |column: &&Column| {
+        settings
+            .mask_of(known, column)
+            .is_some_and(|mask| mask != Mask::Keep)
+    };
+    let masked = known
+        .columns
+        .iter()
+        .filter(is_masked)
+        .map(|column| source_name(&column.name));
+    let excluded = known
+        .excluded
+        .iter()
+        .map(String::as_str)
+        .filter(|name| !settings.selects(name));
+    let Some(gone) = masked
+        .chain(excluded)
+        .find(|name| position(columns, name).is_none())
+    else {
+        return Ok(());
+    };
+    let is_new_and_clear = |column: &&Column| {
+        let name = &column.name;
+        !is_head(name)
+            && position(&known.columns, &stored_name(name)).is_none()
+            && !known.excluded.contains(&name.to_lowercase())
+            && settings.selects(name)
+            && !settings.masks.iter().any(|rule| rule.covers_column(name))
+    };
+    let new = Vec::from_iter(
+        columns
+            .iter()
+            .filter(is_new_and_clear)
+            .map(|it| it.name.as_str()),
+    );
+    if new.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(
+        Kind::Schema,
+        format!(
+            "the hidden column `{gone}` is not in the model, and may be among the new ones under another name: `{}`",
+            new.join("`, `")
+        ),
+        "Mask or exclude each new column, or give it the mask `keep`.",
+    ))
 }
 
 fn check_company_column(

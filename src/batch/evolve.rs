@@ -24,6 +24,7 @@ pub fn evolve(
                 key: key_column(shape, table, fno).to_owned(),
                 columns: Vec::new(),
                 fno,
+                excluded: Default::default(),
             }
         }
     };
@@ -38,6 +39,9 @@ pub fn evolve(
     for (cell, column) in shape.columns.iter().enumerate() {
         let is_key = same_name(&column.name, &structure.key);
         if !(is_head(&column.name) || is_key || settings.selects(&column.name)) {
+            if settings.columns.is_none() {
+                structure.excluded.insert(column.name.to_lowercase());
+            }
             continue;
         }
         let name = stored_name(&column.name);
@@ -75,6 +79,7 @@ pub fn evolve(
             }
         }
     }
+    structure.excluded.retain(|name| !settings.selects(name));
     make_room_for_hashes(&mut structure, stored, settings);
     Ok((structure, cells))
 }

@@ -23,7 +23,7 @@ pub mod winner;
 
 pub use builder::{Builder, Input, Sizes};
 pub use change::{Change, Content, Order, Rank, Reject};
-pub use choice::Choice;
+pub use choice::{Choice, check_renames};
 pub use contents::Batch;
 pub use cursor::Cursor;
 pub use evolve::evolve;

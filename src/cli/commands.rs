@@ -27,6 +27,7 @@ use crate::operate::{
 };
 use crate::schema::TableName;
 use crate::settings::Inputs;
+use crate::sync::consent::Counting;
 use crate::sync::consent::{Operator, Risk};
 use crate::sync::{Engine, Reload, Report, Run, TableReport};
 
@@ -172,7 +173,7 @@ fn run(command: Command, inputs: Inputs, out: Printer, has_consent: bool) -> Res
         }
         Command::Status { html } => {
             let overview = if inputs.file()?.is_some() || inputs.gives("source") {
-                status::overview(&engine()?)?
+                status::overview(&engine()?, Counting::On)?
             } else {
                 every_profile::overview(&inputs, tell)?
             };

@@ -109,6 +109,9 @@ pub struct FullRead {
     pub is_asked: bool,
     /// The user has consented to whatever rows it deletes.
     pub may_delete: bool,
+    /// It starts at a folder of the user's choice, and the table's own start is gone from the lake.
+    /// So no later read can undo its deletes.
+    pub is_final: bool,
     /// So many live rows would be lost, and the read waits for consent to that.
     pub would_lose: Option<i64>,
     /// It has a table of the versions that it has read, which reach the history last.

@@ -12,7 +12,7 @@ use crate::operate::{page, status};
 use crate::schema::TableName;
 use crate::settings::variable;
 use crate::source::folder_time;
-use crate::sync::consent::Operator;
+use crate::sync::consent::{Counting, Operator};
 use crate::sync::{Engine, Report, Run};
 
 /// HTTP triggers must answer within 230 seconds, and the last batch needs time too.
@@ -169,7 +169,7 @@ fn await_closing(engine: &Engine, folder: &str, longest: Duration) -> Result<()>
 }
 
 fn show_status(engine: &Engine, invocation: &Invocation) -> Result<Json> {
-    let overview = status::overview(engine)?;
+    let overview = status::overview(engine, Counting::Off)?;
     Ok(json!({ "res": match invocation.wants_json() {
         true => response(200, "application/json", json!(overview)),
         false => response(200, "text/html; charset=utf-8", page::render(&overview)),

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::schema::TableName;
 use crate::settings::Inputs;
 use crate::sync::Engine;
+use crate::sync::consent::Counting;
 use crate::sync::profile::Profile;
 
 /// `notice` is told whose settings are used. Tables and groups of other schemas than the command's
@@ -30,7 +31,7 @@ pub fn overview(inputs: &Inputs, notice: impl Fn(&Recalled)) -> Result<Overview>
         }
     }
     if !schemas.iter().any(|(schema, _)| *schema == own_schema) {
-        let plain = status::overview(&own)?;
+        let plain = status::overview(&own, Counting::On)?;
         if parts.is_empty() || !plain.tables.is_empty() {
             parts.insert(0, plain);
         }
@@ -44,7 +45,7 @@ pub fn overview(inputs: &Inputs, notice: impl Fn(&Recalled)) -> Result<Overview>
 }
 
 fn of_profile(engine: &Engine, profile: &Profile, all: &[Profile]) -> Result<Overview> {
-    let mut overview = status::overview(engine)?;
+    let mut overview = status::overview(engine, Counting::On)?;
     let is_of_another =
         |source: &String| *source != profile.source && all.iter().any(|it| it.source == *source);
     overview

@@ -16,8 +16,10 @@ use crate::destination::{
 use crate::error::{Error, Kind, Result};
 use crate::schema::{TableName, Time};
 use crate::source::folder_time;
+use crate::sync::consent::{Consent, Counting};
 use crate::sync::define::Definition;
 use crate::sync::lifecycle::{self, Backlog, Presence, Step};
+use crate::sync::preflight::{self, Preflight};
 use crate::sync::view_survey::Outlook;
 use crate::sync::{Engine, Look, companies, seconds_since};
 use crate::words::span;
@@ -250,7 +252,7 @@ impl Examined {
     }
 }
 
-pub fn overview(engine: &Engine) -> Result<Overview> {
+pub fn overview(engine: &Engine, counting: Counting) -> Result<Overview> {
     let deadline = Some(Instant::now() + LONGEST_WAIT);
     let (session, stored) = engine.stored(Access::Read, deadline)?;
     let (mut reasons, mut runs) = (HashMap::new(), HashMap::new());
@@ -291,6 +293,7 @@ pub fn overview(engine: &Engine) -> Result<Overview> {
         match Look::take(engine, stored.clone(), &[], deadline) {
             Ok(look) => {
                 examine_source(&look, &mut tables);
+                overview.add_faults(examine_settings(&look, &session, counting, &mut tables)?);
                 outlook = Outlook::of(&look);
                 overview.purgeable_before = purgeable_before(&look);
                 let silence = old_open_folder(&look);
@@ -415,6 +418,27 @@ pub fn drift(what: &[String]) -> Error {
         what.join(", and "),
         "Run `tidemark sync`, which makes it again.",
     )
+}
+
+/// Shows what a sync with these settings would be refused for. Returns what is no table's own.
+fn examine_settings(
+    look: &Look<'_>,
+    session: &Session,
+    counting: Counting,
+    tables: &mut BTreeMap<TableName, Examined>,
+) -> Result<Vec<Error>> {
+    if !preflight::has_new_settings(look) {
+        return Ok(Vec::new());
+    }
+    let risks = Preflight::of(look, session, Default::default(), counting)?.risks;
+    let mut consent = Consent::default();
+    let faults = preflight::refuse_tables(look, &risks, &mut consent);
+    for (name, refusal) in consent.refused {
+        if let Some(table) = tables.get_mut(&name) {
+            table.observed.refusal.get_or_insert(refusal);
+        }
+    }
+    Ok(faults)
 }
 
 fn examine_source(look: &Look<'_>, tables: &mut BTreeMap<TableName, Examined>) {

@@ -1,6 +1,7 @@
 //! Columns: those that every table has, those of a source, and those of a target table.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 use super::decimal::Decimal;
 use super::name::same_name;
@@ -161,6 +162,9 @@ pub struct Structure {
     pub columns: Vec<Column>,
     /// An F&O table, whose `Id` encodes its `recid`.
     pub fno: bool,
+    /// The source's columns that `exclude_columns` has kept out, in lower case.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub excluded: BTreeSet<String>,
 }
 
 impl Structure {

@@ -191,6 +191,7 @@ mod tests {
             key: "Id".into(),
             columns,
             fno: false,
+            excluded: Default::default(),
         }
     }
 

@@ -41,7 +41,7 @@ pub use inputs::Inputs;
 pub use keys::{KEYS, Key, Scope};
 pub use location::{Container, Location, StorageSecret, is_loopback};
 pub use mask::{HASH_LENGTH, MaskKey, MaskRule};
-pub use names::{is_pattern, means};
+pub use names::{is_pattern, means, nearly_names};
 pub use profile::Settings;
 pub use remembered::{Allowance, GivenBy, Remembered};
 pub use rules::TableRules;

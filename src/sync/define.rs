@@ -43,6 +43,9 @@ impl Definition {
             structure: &structure,
         };
         choice.check()?;
+        if let Some(stored) = stored {
+            batch::check_renames(&settings, stored, &shape.columns)?;
+        }
         let protection = Protection::between(state, &settings, &structure, &shape);
         let mut backfills = backfills(state, &settings, &structure, (&shape, &cells));
         backfills.extend(protection.backfills.iter().cloned());

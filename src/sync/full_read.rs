@@ -30,6 +30,7 @@ pub enum Reason {
     Asked {
         forced: bool,
         may_delete: bool,
+        is_final: bool,
         is_table_whole: bool,
     },
     /// The settings need something that the stored rows lack.
@@ -60,15 +61,18 @@ pub fn begin(plan: &mut WritePlan, source: &str, start: Start, reason: Reason) -
         if earlier.source == source {
             (read.is_asked, read.forced, read.may_delete) =
                 (earlier.is_asked, earlier.forced, earlier.may_delete);
+            read.is_final = earlier.is_final;
         }
     }
     if let Reason::Asked {
         forced,
         may_delete,
+        is_final,
         is_table_whole,
     } = reason
     {
         (read.is_asked, read.forced, read.may_delete) = (true, forced, may_delete);
+        read.is_final = is_final;
         read.can_be_given_up &= is_table_whole;
     }
     // The read raises an alarm again if it meets its cause.
@@ -147,7 +151,8 @@ pub fn give_up(plan: &mut WritePlan, read: &FullRead, cause: &Error) {
 }
 
 /// In words, what applying a read would cost the table, if that needs consent. `lacking` are the live
-/// rows that it lacks. A read of the table's own source may lack up to half, and another source's none.
+/// rows that it lacks. A read of the table's own source may lack up to half, unless it is final.
+/// Another source's may lack none.
 pub fn losses(state: &TableState, read: &FullRead, lacking: u64) -> Option<String> {
     let (lacking_rows, rows) = (counted(lacking, "live row"), state.rows);
     if state.source.as_ref() != Some(&read.source) {
@@ -158,7 +163,12 @@ pub fn losses(state: &TableState, read: &FullRead, lacking: u64) -> Option<Strin
             )
         })
     } else {
-        (2 * lacking > rows.unsigned_abs())
+        let allowed = if read.is_final {
+            0
+        } else {
+            rows.unsigned_abs() / 2
+        };
+        (lacking > allowed)
             .then(|| format!("the source lacks {lacking_rows} of the table's {rows}"))
     }
 }

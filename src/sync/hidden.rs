@@ -21,7 +21,11 @@ pub fn check(settings: &Settings, state: &TableState) -> Result<()> {
     Err(Error::new(
         Kind::NotReady,
         format!("table {name} still holds rows or values that the settings hide"),
-        "Select the table, and run `tidemark sync` until it has removed them. `tidemark status` says what it waits for.",
+        if settings.tables.excludes(name) {
+            format!("It is in `exclude_tables`. To remove it, run `tidemark forget {name} --drop`.")
+        } else {
+            "Select the table, and run `tidemark sync` until it has removed them. `tidemark status` says what it waits for.".to_owned()
+        },
     ))
 }
 

@@ -57,6 +57,12 @@ pub struct Clearance {
     pub faults: Vec<Error>,
 }
 
+/// Whether the settings are not the ones that the target remembers.
+pub fn has_new_settings(look: &Look<'_>) -> bool {
+    let remembered = Profiles::among(&look.stored.marks).of_source(look.identity);
+    !matches!(remembered, Ok(Some(profile)) if profile.settings == look.engine.settings.written)
+}
+
 /// Gives the look its consent, or fails with the refusal. The look must have all selected tables.
 pub fn clear(
     look: &mut Look<'_>,
@@ -118,7 +124,7 @@ pub fn clear(
 }
 
 /// Returns the faults that are no table's own.
-fn refuse_tables(look: &Look<'_>, risks: &[Risk], consent: &mut Consent) -> Vec<Error> {
+pub fn refuse_tables(look: &Look<'_>, risks: &[Risk], consent: &mut Consent) -> Vec<Error> {
     for name in look.tables.iter().map(|table| &table.name) {
         let is_its = |risk: &&Risk| match &risk.concerns {
             Concerns::Table(table) => table == name,
@@ -151,13 +157,10 @@ impl Preflight {
         let settings = &look.engine.settings;
         let profiles = Profiles::among(&look.stored.marks);
         let remembered = profiles.of_source(look.identity);
-        let is_same = |profile: &Profile| profile.settings == settings.written;
         let mut found = Self {
             risks: Vec::new(),
             standing: standing_risks(look, scope),
-            is_new: !remembered
-                .as_ref()
-                .is_ok_and(|it| it.as_ref().is_some_and(is_same)),
+            is_new: has_new_settings(look),
             must_not_be_remembered: false,
             retention: settings.retention,
         };

@@ -169,17 +169,24 @@ fn begin(
     let gap = start.gap.clone();
     // To make a table equal to its own export is what `reload` is for. Another source, or another
     // folder than the one at which the table knows its export to begin, may be a slip.
-    let own_cursor = state.cursor.as_ref().filter(|_| is_same_source);
-    let is_own_start = || {
-        let first_folder = |start: &Start| look.source.next_folder(start.cursor.as_ref()?);
-        Ok::<_, Error>(
-            first_folder(&look.source.start(&state.name, None, own_cursor)?)
-                == first_folder(&start),
-        )
-    };
+    let first_folder = |start: &Start| look.source.next_folder(start.cursor.as_ref()?);
+    let (mut is_own_start, mut is_final) = (is_same_source, false);
+    if is_same_source && reload.from.is_some() {
+        let own = look
+            .source
+            .start(&state.name, None, state.cursor.as_ref())?;
+        is_final = own.gap.is_some();
+        is_own_start = !is_final && first_folder(&own) == first_folder(&start);
+    } else if is_same_source
+        && let Some(earlier) = state.full_read().filter(|it| it.source == look.identity)
+    {
+        // This read keeps the start of the one that it replaces.
+        (is_own_start, is_final) = (earlier.may_delete || !earlier.is_asked, earlier.is_final);
+    }
     let reason = Reason::Asked {
         forced: reload.force,
-        may_delete: look.consent.is_for_all || (is_same_source && is_own_start()?),
+        may_delete: look.consent.is_for_all || is_own_start,
+        is_final,
         is_table_whole: objects::check_whole(state, &table.catalogue).is_ok(),
     };
     full_read::begin(&mut plan, look.identity, start, reason)?;

@@ -111,6 +111,15 @@ impl SettingsChange<'_> {
         let shape = self.look.source.shape(&state.name, settings)?;
         let rules = &self.look.engine.settings.rules;
         let mut risks = exposures(&state.name, (&state.settings, settings), rules, &shape);
+        if let Some(scrub) = &self.protection.scrub {
+            let entries = scrub::count_changed_entries(self.session, state, scrub, settings)?;
+            if entries > 0 {
+                risks.push(format!(
+                    "{} would lose what the settings hide",
+                    counted(entries, "quarantined row")
+                ));
+            }
+        }
         // A table that never had a row or a version has nothing to lose.
         if state.changed.is_none() && !self.has_versions()? {
             return Ok(risks);

@@ -248,7 +248,9 @@ impl SyncRun<'_, '_> {
     fn serve_children(&mut self) {
         // A parent may be the child of another.
         while self.report.error.is_none() {
-            let waiting = self.jobs_that_await_a_parent();
+            let mut waiting = self.jobs_that_await_a_parent();
+            waiting
+                .extend((0..self.jobs.len()).filter(|at| self.has_parent_moved(&self.jobs[*at])));
             if waiting.is_empty() {
                 return;
             }
@@ -285,6 +287,20 @@ impl SyncRun<'_, '_> {
                 "it waits for its parent table, which names the company of its rows".to_owned(),
             );
         }
+    }
+
+    /// Whether a record of the table's parent has changed company since the table's look.
+    fn has_parent_moved(&self, job: &Job<'_>) -> bool {
+        let Some((name, _)) = job.state.settings.filter.parent().filter(|_| is_free(job)) else {
+            return false;
+        };
+        let seen = job
+            .look
+            .stored
+            .state(name)
+            .map_or(0, |it| it.facts.companies.moves);
+        let mut states = self.jobs.iter().map(|job| &job.state);
+        states.any(|state| state.name == *name && state.facts.companies.moves > seen)
     }
 
     fn jobs_that_await_a_parent(&self) -> Vec<usize> {

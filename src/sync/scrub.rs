@@ -182,6 +182,27 @@ pub fn count_failing(
     })
 }
 
+/// How many quarantined rows would lose their text, or a value of it.
+pub fn count_changed_entries(
+    session: &Session,
+    state: &TableState,
+    scrub: &Scrub,
+    settings: &TableSettings,
+) -> Result<u64> {
+    let scrubber = Scrubber::new(scrub, settings, state)?;
+    let parsed = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
+    let is_kept = |cells: &str| {
+        scrubber
+            .scrubbed_cells(cells)
+            .is_some_and(|new| parsed(&new) == parsed(cells))
+    };
+    let entries = session.entries(state)?;
+    let changed = entries
+        .iter()
+        .filter(|it| !it.raw.is_empty() && !it.cells.as_deref().is_some_and(is_kept));
+    Ok(changed.count() as u64)
+}
+
 struct Scrubber<'a> {
     scrub: &'a Scrub,
     settings: &'a TableSettings,

@@ -14,7 +14,7 @@ use crate::destination::objects::{ViewCatalogue, ViewComparison};
 use crate::destination::{Extent, Session, Stored, TableState};
 use crate::error::{Error, Result};
 use crate::schema::{Structure, TableName};
-use crate::settings::{Settings, ViewFile, ViewSettings};
+use crate::settings::{Location, Settings, ViewFile, ViewSettings};
 use crate::views::{self, ENUM_TABLE, EnumTable, Scripts, Tables, WantedViews};
 
 /// Grows with each change to the shapes within one release, so that the views are compared again.
@@ -131,8 +131,11 @@ impl Files {
                 });
             }
         }
-        let kept = states.filter(|state| is_kept(settings, state));
-        let kept: BTreeMap<_, _> = kept.map(|state| (&state.name, state)).collect();
+        let mut kept: BTreeMap<_, _> = states.map(|state| (&state.name, state)).collect();
+        for state in kept.values().filter(|state| is_withheld(settings, state)) {
+            add(format!("without {}", state.name.key()));
+        }
+        kept.retain(|_, state| is_kept(settings, state));
         for (name, state) in &kept {
             add(format!("{} {:?}", name.key(), state.structure_digest()));
             if !state.hiding().is_nothing() {
@@ -150,6 +153,13 @@ impl Files {
 
 fn is_kept(settings: &Settings, state: &TableState) -> bool {
     state.is_made() && settings.tables.selects(&state.name)
+}
+
+fn is_withheld(settings: &Settings, state: &TableState) -> bool {
+    let is_of_source = state.source == settings.source.as_ref().map(Location::identity);
+    is_of_source
+        && !settings.tables.selects(&state.name)
+        && (state.is_hidden || settings.tables.excludes(&state.name))
 }
 
 pub struct Survey {
@@ -180,6 +190,10 @@ impl Survey {
         for state in stored.readable_states().filter(|it| is_kept(settings, it)) {
             tables.made.insert(state.name.clone(), None);
         }
+        let withheld = stored
+            .readable_states()
+            .filter(|it| is_withheld(settings, it));
+        tables.withheld = withheld.map(|state| state.name.clone()).collect();
         let around = |changed| Some(views::tables_around(settings, &scripts, changed));
         let (extent, near) = match scope {
             Scope::All => (Extent::All, None),

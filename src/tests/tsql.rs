@@ -83,6 +83,7 @@ fn table() -> TableState {
         key: "orderid".into(),
         columns: Column::list(&columns),
         fno: false,
+        excluded: Default::default(),
     };
     let settings = TableSettings {
         history: true,

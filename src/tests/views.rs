@@ -36,6 +36,7 @@ fn tables() -> Tables {
             key: "Id".into(),
             columns: Column::list(columns),
             fno: columns[0].0 == "recid",
+            excluded: Default::default(),
         };
         tables
             .made

@@ -19,6 +19,8 @@ pub struct Tables {
     pub made: BTreeMap<TableName, Option<Arc<Structure>>>,
     /// Those that a sync is yet to make.
     pub awaited: BTreeSet<TableName>,
+    /// Stored tables that are not selected, and hold what the settings hide. They get no view.
+    pub withheld: BTreeSet<TableName>,
     /// Those that still have rows which their filter keeps out.
     pub hiding_rows: BTreeSet<TableName>,
     /// The columns that a mask has yet to be applied to.
@@ -62,13 +64,19 @@ pub fn wanted(
     for (section, scripts) in sections.filter(|(section, _)| !section.is_left_alone) {
         let schema = &section.schema;
         let mut bases = BTreeMap::new();
-        for table in tables.made.keys().chain(&tables.awaited) {
+        for table in tables
+            .made
+            .keys()
+            .chain(&tables.awaited)
+            .chain(&tables.withheld)
+        {
             let stripped = axdb::without_prefix(table.as_str()).map(TableName::new);
             for name in stripped.into_iter().chain([table.clone()]) {
                 let schema = schema.clone();
                 wanted.of_tables.insert(ViewName { schema, name });
             }
             if section.tables.selects(table)
+                && tables.has(table)
                 && let Some(base) = base(settings, section, tables, table, limits)
             {
                 bases.insert(base.view.name.name.clone(), base);

@@ -81,7 +81,8 @@ impl ViewComparer<'_> {
 
     /// Drops the views of ours that are no longer wanted. `wanted` must be the list of all tables.
     ///
-    /// The view of a table that has left the selection stays, as the table does.
+    /// The view of a table that has left the selection stays, as the table does, unless the
+    /// settings hide what it holds.
     pub fn drops(&self, wanted: &WantedViews) -> Vec<ViewChange> {
         let names: BTreeSet<_> = wanted.views.iter().map(|view| &view.name).collect();
         let is_retired = |name: &ViewName, stamp: &Option<Stamp>| match stamp {

@@ -76,7 +76,7 @@ impl FolderCursor {
         if self.next != folder {
             self.next = folder.to_owned();
             self.bytes += self.bytes_in_folder();
-            self.file_count = self.file_count.map(|count| count + self.files.len() as u64);
+            self.file_count = self.file_count.map(|count| count + self.files_in_folder());
             self.files.clear();
         }
     }
@@ -92,7 +92,7 @@ impl FolderCursor {
             return self.expected.clone();
         }
         let amount = match self.file_count {
-            Some(count) => Amount::Files(count + self.files.len() as u64),
+            Some(count) => Amount::Files(count + self.files_in_folder()),
             None if self.again.is_none() => Amount::Bytes(self.bytes + self.bytes_in_folder()),
             None => return None,
         };
@@ -108,6 +108,11 @@ impl FolderCursor {
             .expected
             .take_if(|expected| expected.through < self.next);
         expected.is_some_and(|it| it.is_more_than(self.file_count.unwrap_or_default(), self.bytes))
+    }
+
+    /// An empty file counts as none, so that one which was emptied is missed.
+    fn files_in_folder(&self) -> u64 {
+        self.files.values().filter(|spot| spot.offset > 0).count() as u64
     }
 
     pub fn bytes_in_folder(&self) -> u64 {

@@ -153,19 +153,13 @@ pub fn start(walk: &Arc<Walk>, asked: Asked<'_>) -> Result<Start> {
             None
         }
     };
-    let hint = match asked.from {
-        Some(_) => {
-            "If the export began in an earlier folder, give that to --from, or leave --from out. If not: "
-        }
-        None => "",
+    let remedy = match asked.from {
+        Some(_) => "If the export began in an earlier folder, give that to --from, or leave --from out. If that \
+                    folder is gone, export the table again. To go on with what is left, deleting nothing, \
+                    repeat the command with `--force`.".to_owned(),
+        None => export_again(asked.table),
     };
-    let gap = why.map(|why| {
-        Error::new(
-            Kind::Purged,
-            why,
-            format!("{hint}{}", export_again(asked.table)),
-        )
-    });
+    let gap = why.map(|why| Error::new(Kind::Purged, why, remedy));
     // Also where the new export has no file, no later read may go back to the one before.
     let first = if wanted.is_empty() {
         None
@@ -278,7 +272,8 @@ pub fn has_lost_files(walk: &Arc<Walk>, table: &TableName, cursor: &FolderCursor
     while !folders.is_empty() {
         let listings = walk.list(folders)?;
         for listing in &listings {
-            files += walk.listings.files(listing, table)?.files.len() as u64;
+            let listed = walk.listings.files(listing, table)?.files;
+            files += listed.iter().filter(|file| file.size > 0).count() as u64;
             bytes += listing.bytes(table);
         }
         folders = &folders[listings.len()..];

@@ -24,7 +24,7 @@ use crate::schema::TableName;
 use crate::settings::{Inputs, MaskKey, Settings};
 use crate::source::Origin;
 use crate::source::storage::Storage;
-use crate::sync::consent::Operator;
+use crate::sync::consent::{Counting, Operator};
 use crate::sync::{Engine, Reload, Run, reload};
 use crate::tests::support::lake::key;
 
@@ -221,7 +221,7 @@ impl Tidemark {
     }
 
     pub fn status(&self) -> Value {
-        printed(status::overview(&self.engine))
+        printed(status::overview(&self.engine, Counting::On))
     }
 
     pub fn changes(&self, table: usize) -> Value {

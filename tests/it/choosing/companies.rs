@@ -224,3 +224,37 @@ fn ledger_has_the_entries_of_its_companies_in_whatever_order_they_come() {
         assert_eq!(stored(&s, ENTRIES, "text"), expected, "seed {seed}");
     }
 }
+
+#[test]
+fn ledger_entries_follow_their_journal_to_another_company_in_the_same_sync() {
+    on_each_target(|s| {
+        s.configure("companies = ['usmf']");
+        post(
+            s,
+            1,
+            &[(1, "usmf"), (2, "usmf"), (3, "demf")],
+            &[(1, 1), (2, 2), (3, 3)],
+        );
+        s.sync();
+        post(s, 2, &[(2, "demf"), (3, "usmf")], &[]);
+        s.sync();
+        assert_eq!(stored(s, ENTRIES, "text"), ["e01", "e03"]);
+    });
+}
+
+#[test]
+fn narrower_filter_takes_the_text_of_a_quarantined_row_only_with_consent() {
+    on_each_target(|s| {
+        s.lake.add(
+            1,
+            &ledger(),
+            &[
+                put(1, 1, &["a", "usmf", "1"]),
+                put(2, 1, &["b", "demf", "many"]),
+            ],
+        );
+        s.run("sync", 1);
+        s.run("sync --companies usmf", 2)
+            .says(&["1 quarantined row"]);
+    });
+}

@@ -124,3 +124,40 @@ fn pattern_among_columns_is_refused() {
     s.configure("[table.'c*']\nexclude_columns = ['government*']");
     s.run("sync", 2).says(&["`government*` is a pattern"]);
 }
+
+#[test]
+fn hidden_column_that_is_renamed_at_the_source_is_not_copied_in_clear() {
+    for (settings, mended) in [
+        (
+            "[mask]\nemail = 'null'",
+            "[mask]\nemail = 'null'\naddress = 'null'",
+        ),
+        (
+            "[table.'t*']\nexclude_columns = ['email']",
+            "[table.t]\nexclude_columns = ['email', 'address']",
+        ),
+    ] {
+        on_each_target(|s| {
+            let [old, new] = ["email:string", "address:string"].map(|it| Table::plain().with(it));
+            s.configure(settings);
+            s.lake.add(1, &old, &[old.upsert(1, 1, &["a", "hush"])]);
+            s.sync();
+            s.lake.add(2, &new, &[new.upsert(2, 2, &["b", "hush"])]);
+            s.run("sync", 1).says(&["`email`", "`address`", "`keep`"]);
+            assert_eq!(s.live("t", "name"), ["a"]);
+            s.configure(mended);
+            s.sync();
+            assert_eq!(s.live("t", "name"), ["a", "b"]);
+            assert!(!format!("{:?}", s.rows("t")).contains("hush"));
+        });
+    }
+}
+
+#[test]
+fn exclusion_of_a_pattern_that_nearly_names_a_column_stops_its_table() {
+    let s = Scene::sqlite();
+    export(&s);
+    s.configure("[table.'c*']\nexclude_columns = ['govermentid']");
+    s.run("sync", 1).says(&["Did you mean `governmentid`?"]);
+    assert!(!s.has_table("contact") && s.has_table("hcmworker"));
+}

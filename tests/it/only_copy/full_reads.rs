@@ -97,3 +97,30 @@ fn force_says_what_it_has_accepted() {
     s.lake.remove(&folder(1));
     s.run("reload t --force", 0).says(&["--force accepts that"]);
 }
+
+#[test]
+fn reload_from_a_later_folder_deletes_no_row_that_the_lake_has_lost_without_consent() {
+    on_each_target(|s| {
+        loaded(s);
+        s.lake.remove(&folder(1));
+        for force in ["", "--force"] {
+            s.run(&format!("reload t --from {} {force}", folder(2)), 2)
+                .says(&["lacks 1 live row"]);
+        }
+        s.run(&format!("reload t --from {} --detach", folder(2)), 0);
+        s.run("reload t", 2);
+        s.sync();
+        assert_eq!(s.live("t", "name"), ["a", "b", "c"]);
+    });
+}
+
+#[test]
+fn file_that_was_emptied_counts_as_lost() {
+    let s = Scene::sqlite();
+    loaded(&s);
+    s.lake.write(&format!("{}/t/2026.csv", folder(2)), "");
+    s.run("reload t", 1).says(&["given up"]);
+    s.run("forget t --drop", 2);
+    s.command(&["verify", "--repair"]).output().unwrap();
+    assert_eq!(s.live("t", "name"), ["a", "b", "c"]);
+}

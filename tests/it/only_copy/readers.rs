@@ -12,6 +12,11 @@ fn masking_names(s: &Scene, more: &str) -> String {
     SETTINGS.replace("[mask]", &format!("{views}[mask]\n{more}"))
 }
 
+fn of_view(s: &Scene) -> String {
+    let separator = if s.is_sql_server() { "." } else { "_" };
+    format!("SELECT * FROM {}_v{separator}t", s.schema)
+}
+
 /// Fails if the feed, the view or the quarantine gives a name in clear.
 #[track_caller]
 fn assert_no_reader_shows_names(s: &Scene) {
@@ -27,12 +32,7 @@ fn assert_no_reader_shows_names(s: &Scene) {
             .unwrap();
         shown += &String::from_utf8(done.stdout).unwrap();
     }
-    let view = format!(
-        "{}_v{}t",
-        s.schema,
-        if s.is_sql_server() { "." } else { "_" }
-    );
-    shown += &format!("{:?}", s.query(&format!("SELECT * FROM {view}")));
+    shown += &format!("{:?}", s.query(&of_view(s)));
     if s.is_sql_server() {
         let read = format!(
             "EXEC _rep.read_changes @table = N't', @schema = N'{}'",
@@ -130,5 +130,19 @@ fn error_of_the_database_is_told_without_the_values_that_it_quotes() {
         let told = format!("{said} {}", s.state("t")["error"]);
         let mut words = told.split(|it: char| !it.is_alphanumeric());
         assert!(!words.any(|word| word == "f4"), "{told}");
+    });
+}
+
+#[test]
+fn table_that_is_excluded_loses_its_view() {
+    on_each_target(|s| {
+        purged(s);
+        s.configure(masking_names(s, ""));
+        s.sync();
+        assert_eq!(s.query(&of_view(s)).len(), 4);
+        s.configure(masking_names(s, "").replace("['payroll']", "['payroll', 't']"));
+        s.sync();
+        assert!(s.try_query(&of_view(s)).is_err());
+        s.run("changes t", 1).says(&["forget t --drop"]);
     });
 }

@@ -164,3 +164,13 @@ fn function_app_without_its_file_copies_nothing_that_the_file_hid() {
         assert!(shows_nothing_hidden(s) && s.state("t")["state"] == "ok");
     });
 }
+
+#[test]
+fn status_says_that_a_sync_would_be_refused() {
+    on_each_target(|s| {
+        purged(s);
+        s.configure(SETTINGS.replace("history = true", ""));
+        s.run("status", 1)
+            .says(&["stopped", "consent is needed", "5 versions"]);
+    });
+}
