@@ -240,7 +240,7 @@ fn table_from_synapse_link_moves_to_a_lakehouse_and_keeps_its_types() {
         account.append(&[own(1, "A")]);
         s.set("TIDEMARK_SOURCE", s.path("fabric").display());
         s.run("sync", 1).says(&["tidemark reload account"]);
-        s.run("reload account", 0);
+        s.run("reload account --yes", 0);
         assert_eq!(s.live("account", "name"), ["A"]);
         assert_eq!(s.live("account", "processid"), [key(7)]);
     });

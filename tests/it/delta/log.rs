@@ -61,7 +61,8 @@ fn version_that_is_cleaned_away_during_a_read_leads_to_a_full_read() {
             s.run("sync --time-budget 0 --batch-rows 1", 0);
             d.overwrite(&[2, 3].map(|n| row(n, 2, 2, "b")));
             d.order(cleaning, json!({}));
-            s.sync().says(&["read afresh"]);
+            s.run("sync", 2).says(&["read afresh", "lacks 1 live row"]);
+            s.run("sync --yes", 0);
             assert_eq!(s.live("t", "name"), ["b", "b"]);
         });
     }
