@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::connection::Command;
 use super::objects::{Stamp, ViewCatalogue, ViewChange, ViewComparer, ViewComparison, needs};
 use super::own_views::{Grants, OwnView, OwnViews};
@@ -13,14 +11,14 @@ use super::session::Session;
 use super::sql::{Dialect, Redefinition};
 use super::state::TableState;
 use crate::error::{Error, Kind, Result};
-use crate::schema::{TableName, Value};
+use crate::schema::{TableName, Value, row_digest};
 use crate::views::{Definition, Enums, Origin, Tables, ViewName, WantedViews};
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// Takes a row of `Dialect::view_outline` into a digest. Their order does not matter.
 pub(super) fn add_to_outline(outline: &mut u64, row: &[Value<'_>]) {
-    *outline = outline.wrapping_add(xxh3_64(format!("{row:?}").as_bytes()));
+    *outline = outline.wrapping_add(row_digest(row));
 }
 
 /// Whether a list of views is that of all tables, so that what it lacks is not wanted.

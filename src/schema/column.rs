@@ -178,11 +178,11 @@ impl Structure {
         [Column::list(&HEAD), self.columns.clone()].concat()
     }
 
-    /// Changes when a column is added or gets another type.
+    /// Changes when a column is added or gets another type. It is stored, also in the stamps of views.
     pub fn digest(&self) -> u64 {
         let mut hash = xxhash_rust::xxh3::Xxh3::new();
         for column in &self.columns {
-            hash.update(format!("{} {:?}\n", column.name, column.kind).as_bytes());
+            hash.update(format!("{} {}\n", column.name, column.kind.in_digest()).as_bytes());
         }
         hash.digest()
     }
@@ -206,5 +206,13 @@ mod tests {
     fn recid_is_decoded_from_the_id() {
         let key = Key::parse_str("0000286b-0000-0000-1007-000010000000").unwrap();
         assert_eq!(recid_of(key), 68_719_478_544);
+    }
+
+    #[test]
+    fn digest_is_the_one_that_format_2_has_stored() {
+        let stored = r#"{"key":"Id","fno":false,"columns":[{"name":"name","type":"string(100)"},
+            {"name":"qty","type":"int64"},{"name":"email","type":"string(64)"}]}"#;
+        let structure: Structure = serde_json::from_str(stored).unwrap();
+        assert_eq!(structure.digest(), 16_580_996_921_135_736_994);
     }
 }

@@ -20,5 +20,6 @@ pub use misfit::Misfit;
 pub use name::{TableName, same_name};
 pub use time::Time;
 pub use types::{Type, text_that_holds};
+pub use value::row_digest;
 pub use value::{Value, utf16_len};
 pub use width::Limits;

@@ -34,6 +34,22 @@ impl Type {
         scale: 10,
     };
 
+    /// Its spelling in stored digests. Another spelling would have every view defined anew.
+    pub fn in_digest(self) -> String {
+        match self {
+            Self::Guid => "Guid".into(),
+            Self::Text(None) => "Text(None)".into(),
+            Self::Text(Some(length)) => format!("Text(Some({length}))"),
+            Self::Int => "Int".into(),
+            Self::Bool => "Bool".into(),
+            Self::Float => "Float".into(),
+            Self::Decimal { precision, scale } => {
+                format!("Decimal {{ precision: {precision}, scale: {scale} }}")
+            }
+            Self::Time => "Time".into(),
+        }
+    }
+
     pub fn text(length: i64) -> Self {
         Self::Text(
             u16::try_from(length)

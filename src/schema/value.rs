@@ -205,6 +205,14 @@ impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
     }
 }
 
+/// A digest of a row's values that may be stored. It tells NULL from empty text.
+pub fn row_digest(row: &[Value<'_>]) -> u64 {
+    let texts = row
+        .iter()
+        .map(|value| (*value != Value::Null).then(|| value.to_string()));
+    xxhash_rust::xxh3::xxh3_64(serde_json::Value::from_iter(texts).to_string().as_bytes())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

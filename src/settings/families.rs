@@ -21,7 +21,7 @@ const BUILT_IN: [(&str, &str); 3] = [
 ];
 
 /// Each root, with all tables that descend from it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Families(BTreeMap<TableName, Vec<TableName>>);
 
 impl Default for Families {

@@ -10,7 +10,7 @@ use crate::destination::labels::Labels;
 use crate::destination::objects::Catalogue;
 use crate::destination::{Session, Stored};
 use crate::error::Result;
-use crate::schema::{LabelTable, TableName};
+use crate::schema::{LabelTable, TableName, row_digest};
 use crate::source::Source;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,7 +29,13 @@ impl Mark {
         if self.hashes.is_empty() {
             return String::new();
         }
-        format!("{:x}", xxh3_64(format!("{:?}", self.hashes).as_bytes()))
+        // Each table stores this digest, so its spelling must never change.
+        let pairs = self
+            .hashes
+            .iter()
+            .map(|(table, hash)| format!("\"{table}\": \"{hash}\""));
+        let text = format!("{{{}}}", Vec::from_iter(pairs).join(", "));
+        format!("{:x}", xxh3_64(text.as_bytes()))
     }
 }
 
@@ -89,7 +95,7 @@ impl Refresh {
         source.labels(&mut |table, row| {
             for (labels, hash) in &mut all {
                 if labels.table.name == table.name {
-                    hash.update(format!("{row:?}").as_bytes());
+                    hash.update(&row_digest(row).to_le_bytes());
                     labels.add(row);
                 }
             }

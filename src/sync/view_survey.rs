@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::engine::Engine;
@@ -78,8 +79,8 @@ impl ViewMark {
     /// Profiles can share a schema, so each has its own.
     pub fn name(settings: &Settings) -> String {
         let schemas: Vec<_> = settings.views.iter().map(|it| it.schema.key()).collect();
-        let profile = format!("{:?} {schemas:?}", settings.tables);
-        format!("views {:x}", xxh3_64(profile.as_bytes()))
+        let profile = json!([settings.tables.included, settings.tables.excluded, schemas]);
+        format!("views {:x}", xxh3_64(profile.to_string().as_bytes()))
     }
 
     pub fn stored(settings: &Settings, stored: &Stored) -> Option<Self> {
@@ -118,9 +119,10 @@ impl Files {
         let mut hash = Xxh3::new();
         let mut add = |part: String| hash.update(part.as_bytes());
         add(format!("{} {SHAPES}", env!("CARGO_PKG_VERSION")));
-        add(format!("{:?}", settings.families));
+        add(json!(settings.families).to_string());
         for (section, files) in settings.views.iter().zip(&self.0) {
-            add(format!("{} {:?}", section.style, section.tables));
+            let tables = &section.tables;
+            add(json!([section.style.to_string(), tables.included, tables.excluded]).to_string());
             if section.is_left_alone {
                 add("left alone".to_owned());
             }
@@ -137,15 +139,15 @@ impl Files {
         }
         kept.retain(|_, state| is_kept(settings, state));
         for (name, state) in &kept {
-            add(format!("{} {:?}", name.key(), state.structure_digest()));
+            add(json!([name.key(), state.structure_digest()]).to_string());
             if !state.hiding().is_nothing() {
-                add(serde_json::json!(state.hiding()).to_string());
+                add(json!(state.hiding()).to_string());
             }
         }
         if kept.keys().any(|name| views::needs_enums(settings, name)) {
             let enums = kept.get(&TableName::new(ENUM_TABLE));
             let rows = enums.map(|state| (state.changed, state.loaded));
-            add(format!("{labels} {rows:?}"));
+            add(json!([labels, rows]).to_string());
         }
         hash.digest()
     }

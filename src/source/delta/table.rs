@@ -123,7 +123,11 @@ impl DeltaTable {
         for mut file in found {
             // It has an expression for every column, and rows are not read through it.
             file.transform = None;
-            let id = digest(&format!("{} {:?}", file.path, file.dv_info.cardinality()?));
+            // Cursors hold this id, so its spelling must never change.
+            let id = digest(&match file.dv_info.cardinality()? {
+                Some(deleted_rows) => format!("{} Some({deleted_rows})", file.path),
+                None => format!("{} None", file.path),
+            });
             files.push(DataFile { id, file });
         }
         Ok(files)
