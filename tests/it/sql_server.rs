@@ -236,3 +236,13 @@ fn first_load_of_several_bulk_batches_arrives_whole() {
         assert_eq!(s.live("t", "name"), ["a"; 3000]);
     });
 }
+
+#[test]
+#[ignore = "needs a live SQL Server"]
+fn column_whose_type_was_changed_by_hand_is_not_read_as_null() {
+    let (s, t) = (Scene::sql_server(), Table::new("t", &["rate:double"]));
+    s.lake.add(1, &t, &[t.upsert(1, 1, &["1.5"])]);
+    s.sync();
+    s.query("ALTER TABLE {s}t ALTER COLUMN rate real");
+    assert_eq!(s.run("changes t", 1).says(&["cannot read"]).stdout, "");
+}

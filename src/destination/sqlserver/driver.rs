@@ -134,8 +134,9 @@ impl Driver {
             let mut stream = client.query(text, &params).await?;
             while let Some(item) = stream.try_next().await? {
                 let QueryItem::Row(row) = item else { continue };
-                let values: Vec<_> = row.cells().map(|(_, data)| values::read(data)).collect();
-                if let Err(error) = each(row.result_index(), &values) {
+                let values: Result<Vec<_>> =
+                    row.cells().map(|(_, data)| values::read(data)).collect();
+                if let Err(error) = values.and_then(|values| each(row.result_index(), &values)) {
                     return Ok(Err(error));
                 }
             }

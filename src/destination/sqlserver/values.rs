@@ -6,6 +6,7 @@ use tiberius::numeric::Numeric;
 use tiberius::time::{Date, DateTime2};
 use tiberius::{ColumnData, ToSql};
 
+use crate::error::{Error, Kind, Result};
 use crate::schema::{Decimal, Time, Type, Value};
 
 pub struct Param<'a>(pub ColumnData<'a>);
@@ -50,8 +51,9 @@ impl ToSql for Param<'_> {
     }
 }
 
-pub fn read<'a>(data: &'a ColumnData<'static>) -> Value<'a> {
-    match data {
+/// Fails for a type that Tidemark makes no column of, since NULL in its place would be a wrong value.
+pub fn read<'a>(data: &'a ColumnData<'static>) -> Result<Value<'a>> {
+    Ok(match data {
         ColumnData::Guid(key) => (*key).into(),
         ColumnData::String(text) => text.as_deref().into(),
         ColumnData::Bit(flag) => (*flag).into(),
@@ -68,6 +70,15 @@ pub fn read<'a>(data: &'a ColumnData<'static>) -> Value<'a> {
                 * 10_u64.pow(7 - u32::from(moment.time().scale().min(7)));
             Value::Time(Time::from_days_and_ticks(moment.date().days(), ticks))
         }
-        _ => Value::Null,
-    }
+        ColumnData::F64(None) | ColumnData::Numeric(None) | ColumnData::DateTime2(None) => {
+            Value::Null
+        }
+        _ => {
+            return Err(Error::new(
+                Kind::Schema,
+                "a column has a type that Tidemark has not given it, and cannot read",
+                "Change the column back to its type, which `tidemark tables TABLE` shows.",
+            ));
+        }
+    })
 }
