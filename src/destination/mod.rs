@@ -19,6 +19,7 @@ pub mod objects;
 mod own_views;
 mod plan;
 mod record;
+mod redefine;
 mod runs;
 mod session;
 mod setup;

@@ -174,7 +174,7 @@ impl Session {
             _ => None,
         });
         let altered: Vec<_> = altered.collect();
-        if altered.is_empty() {
+        if altered.is_empty() || !self.needs_views_dropped(&refusal)? {
             return Err(refusal);
         }
         let own = self.own_views()?;

@@ -1,5 +1,6 @@
 //! A connection to the target, for one schema. The files beside this one give it its operations.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use super::connection::{Command, Connection};
@@ -13,6 +14,8 @@ const SHARED_LOCK_WAIT: Duration = Duration::from_secs(60);
 pub struct Session {
     pub(super) connection: Box<dyn Connection>,
     pub(super) dialect: Dialect,
+    /// Is asked only once the server has refused a change of a view or a column.
+    pub(super) is_babelfish: OnceCell<bool>,
     pub schema: String,
     /// Those of the `[views.NAME]` sections.
     pub view_schemas: Vec<TableName>,
@@ -23,6 +26,7 @@ impl Session {
         Self {
             dialect: connection.dialect(),
             connection,
+            is_babelfish: OnceCell::new(),
             schema: schema.to_owned(),
             view_schemas: Vec::new(),
         }

@@ -2,23 +2,10 @@
 
 use super::connection::Command;
 use super::session::Session;
-use super::sql::{Dialect, Redefinition};
 use crate::error::{Error, Kind, Result};
 
 /// The format that this build writes.
 pub const FORMAT: i64 = 3;
-
-/// Tries work that redefines a view or a procedure in place, which keeps its grants. Where the
-/// server refuses that, the object is dropped and made anew.
-pub fn redefining(dialect: Dialect, work: impl Fn(Redefinition) -> Result<()>) -> Result<()> {
-    if dialect == Dialect::Sqlite {
-        return work(Redefinition::Anew);
-    }
-    match work(Redefinition::InPlace) {
-        Err(error) if error.kind == Kind::Database => work(Redefinition::Anew),
-        outcome => outcome,
-    }
-}
 
 impl Session {
     /// The format of `_rep`, if it is there. Fails if a later release has changed it beyond this one.
@@ -75,7 +62,7 @@ impl Session {
             if schemas.is_empty() && format >= Some(FORMAT) {
                 return Ok(());
             }
-            let outcome = redefining(self.dialect, |how| {
+            let outcome = self.redefining(|how| {
                 let ddl = schemas
                     .iter()
                     .cloned()

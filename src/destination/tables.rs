@@ -11,7 +11,7 @@ use super::own_views::Aside;
 use super::plan::{Note, WritePlan};
 use super::record;
 use super::session::{Session, held};
-use super::setup::{FORMAT, redefining};
+use super::setup::FORMAT;
 use super::sql::{Detail, Redefinition};
 use super::state::TableState;
 use super::stored::add_to_catalogue;
@@ -165,7 +165,7 @@ impl Session {
         if alterations
             .any(|alteration| matches!(alteration, Alteration::PutView { exists: true, .. }))
         {
-            redefining(self.dialect, write)
+            self.redefining(write)
         } else {
             write(Redefinition::Anew)
         }

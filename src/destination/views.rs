@@ -228,7 +228,7 @@ impl Changer<'_> {
         let can_be_anew = session.dialect.usual_redefinition() == Redefinition::InPlace
             && changes.iter().any(|change| change.exists);
         match self.define(statements) {
-            Err(error) if error.kind == Kind::Database && can_be_anew => {
+            Err(error) if can_be_anew && session.needs_views_dropped(&error)? => {
                 self.anew(changes, Readers::MadeAgain)
             }
             Err(error) => Err(error),
@@ -244,9 +244,9 @@ impl Changer<'_> {
         let changes = std::slice::from_ref(change);
         match self.change(changes) {
             Err(error)
-                if error.kind == Kind::Database
-                    && change.exists
-                    && self.session.dialect == Dialect::SqlServer =>
+                if change.exists
+                    && self.session.dialect == Dialect::SqlServer
+                    && self.session.needs_views_dropped(&error)? =>
             {
                 self.anew(changes, Readers::Dropped)
             }

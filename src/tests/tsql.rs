@@ -22,7 +22,7 @@ use crate::destination::{
     Phase, Place, Route, RunEntry, Session, ShadowEnd, Store, TableState, UserStatement, Write,
     WritePlan, objects,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::schema::{Column, Key, LabelTable, Limits, Structure, TableName, Time, Type, Value};
 use crate::settings::{Staging, TableSettings};
 
@@ -365,6 +365,7 @@ fn statements() -> Vec<String> {
     ]);
     let outline = [
         d.states("dbo", 2, None),
+        d.is_babelfish(),
         d.marks("dbo"),
         d.marks_of_all_schemas(""),
         d.group_tables("dbo"),
@@ -442,5 +443,56 @@ fn statements_pass_the_parser() {
     assert!(!parses("UPDATE t SET"));
     for statement in statements() {
         assert!(parses(&statement), "{statement}");
+    }
+}
+
+/// A server that refuses every write, as a full database does.
+struct Full {
+    recorder: Recorder,
+    is_babelfish: bool,
+}
+
+impl Connection for Full {
+    fn dialect(&self) -> Dialect {
+        Dialect::SqlServer
+    }
+
+    fn read(&self, queries: &[Statement], each: EachRow<'_>) -> Result<()> {
+        match queries {
+            [query] if self.is_babelfish && query.text.contains("@@VERSION") => {
+                each(0, &[Value::Int(1)])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn run_user_statement(&self, user: &UserStatement<'_>, fences: &[Statement]) -> Result<()> {
+        self.recorder.run_user_statement(user, fences)
+    }
+
+    fn write(&self, commands: &[Command<'_>]) -> Result<()> {
+        self.recorder.write(commands)?;
+        Err(Error::new(Kind::Database, "the database is full", ""))
+    }
+}
+
+#[test]
+fn view_that_cannot_be_altered_is_dropped_on_babelfish_only() {
+    for is_babelfish in [false, true] {
+        let (sent, state) = (Arc::<Mutex<Vec<String>>>::default(), table());
+        let recorder = Recorder(Arc::clone(&sent));
+        let session = Session::new(
+            Box::new(Full {
+                recorder,
+                is_babelfish,
+            }),
+            "dbo",
+        );
+        let mut plan = WritePlan::new(&state, Time::NO_DATE);
+        plan.writes = alterations(&state).into_iter().map(Write::Alter).collect();
+        assert!(session.commit(&[plan]).is_err());
+        let sent = sent.lock().unwrap().join("\n");
+        assert!(sent.contains("ALTER VIEW"));
+        assert_eq!(sent.contains("DROP VIEW"), is_babelfish);
     }
 }

@@ -549,6 +549,8 @@ DROP TABLE IF EXISTS #stage
 GO
 SELECT table_id, schema_name, table_name, revision, source, settings, NULL, cursor_json, cursor_position, details, row_count, published_utc, changed_utc, synced_utc, loaded_utc, behind_since_utc, state, complete_through_utc, last_sync_utc, group_round_utc, NULL FROM _rep.tables WHERE schema_key = @P1
 GO
+SELECT 1 WHERE @@VERSION LIKE N'Babelfish%'
+GO
 SELECT name, content FROM _rep.marks WHERE schema_key = @P1
 GO
 SELECT schema_key, name, content FROM _rep.marks WHERE name LIKE @P1 ORDER BY schema_key, name
