@@ -112,10 +112,25 @@ pub struct FullRead {
     /// It starts at a folder of the user's choice, and the table's own start is gone from the lake.
     /// So no later read can undo its deletes.
     pub is_final: bool,
+    /// The most records that any of the reads before it had reached when its cursor expired.
+    pub furthest_expiry: u64,
+    /// How many of those reads in a row have expired without getting further.
+    pub futile_restarts: u32,
     /// So many live rows would be lost, and the read waits for consent to that.
     pub would_lose: Option<i64>,
     /// It has a table of the versions that it has read, which reach the history last.
     pub has_versions: bool,
+}
+
+impl FullRead {
+    /// What `futile_restarts` would be, if its cursor expired now.
+    pub fn futile_restarts_after_expiry(&self) -> u32 {
+        if self.records > self.furthest_expiry {
+            0
+        } else {
+            self.futile_restarts + 1
+        }
+    }
 }
 
 /// How far the comparison of a shadow table with its table has come.

@@ -57,6 +57,10 @@ pub fn begin(plan: &mut WritePlan, source: &str, start: Start, reason: Reason) -
     if let Some(earlier) = earlier {
         read.replaces_half_applied |= earlier.replaces_half_applied;
         read.can_be_given_up &= before.read_to_give_up().is_some();
+        if reason == Reason::Due {
+            read.furthest_expiry = earlier.furthest_expiry.max(earlier.records);
+            read.futile_restarts = earlier.futile_restarts_after_expiry();
+        }
         read.answers = earlier.answers;
         if earlier.source == source {
             (read.is_asked, read.forced, read.may_delete) =

@@ -14,7 +14,7 @@ use super::{advance, chores, define, full_read, scrub, views};
 use crate::batch::{Batch, Reach, Sizes};
 use crate::destination::objects::{self, Catalogue};
 use crate::destination::{
-    KeySet, OpenTable, Paging, Phase, Place, RunEntry, Session, Store, WritePlan,
+    FullRead, KeySet, OpenTable, Paging, Phase, Place, RunEntry, Session, Store, WritePlan,
 };
 use crate::error::{Error, Kind, Result};
 use crate::schema::Time;
@@ -115,12 +115,19 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(())
     }
 
-    /// The cursor is of no more use, so the next step reads the table afresh.
+    /// The cursor is of no more use, so the next step reads the table afresh. A source that keeps
+    /// refusing the same place stops the table, however many runs it takes to get there.
     pub fn expire(&mut self, cause: String) -> Result<()> {
         self.job.restarts += 1;
-        if self.job.restarts > MOST_RESTARTS {
-            let remedy =
-                "Reading afresh did not help. Check the table at the source, and sync again.";
+        let state = &self.job.state;
+        let futile = state
+            .full_read()
+            .map_or(0, FullRead::futile_restarts_after_expiry);
+        if self.job.restarts.max(futile) > MOST_RESTARTS {
+            let remedy = format!(
+                "Reading afresh did not help. Check the table at the source, and run `tidemark reload {}`.",
+                state.name
+            );
             return Err(Error::new(Kind::Source, cause, remedy));
         }
         self.job.backlog = Backlog::Expired(cause);

@@ -226,3 +226,32 @@ fn unusable_metadata_stops_the_table_and_nulls_no_column() {
         assert_eq!(s.live("account", "name"), ["a1"]);
     }
 }
+
+#[test]
+fn page_that_is_always_refused_stops_the_table_though_each_run_ends_before_it() {
+    let s = &mut Scene::sqlite();
+    let org = accounts(s, 3);
+    org.tamper(|asked, reply| {
+        if asked.has("$skiptoken") {
+            *reply = Reply {
+                status: 400,
+                ..Reply::ok("{}")
+            };
+        }
+    });
+    let sync = "sync --batch-rows 1 --time-budget 0";
+    let has_stopped = |_| {
+        s.command(&Vec::from_iter(sync.split(' ')))
+            .output()
+            .unwrap();
+        s.state("account")["state"] == "stopped"
+    };
+    assert!((0..12).any(has_stopped));
+    for _ in 0..3 {
+        s.run(sync, 1)
+            .says(&["Reading afresh did not help", "`tidemark reload account`"]);
+    }
+    org.behave();
+    s.run("reload account", 0);
+    assert_mirrors(s, &org);
+}
