@@ -119,7 +119,7 @@ impl<'a> Worker<'_, 'a> {
     /// If the stop cannot be stored the target is out of reach, and the report is all there can be.
     fn has_moved_or_record_stop(&mut self, job: &mut Job<'a>, error: &Error) -> bool {
         let (memory, labels, after_batch) = (self.memory, self.labels, self.after_batch);
-        let outcome = self.link.once(|session| {
+        let record = |session: &Session| {
             let table = session.open_one(&job.state.name.clone(), OWN_LOCK_WAIT)?;
             settle_doubt(job, &table.state);
             if !is_same_revision(&table.state, &job.state) {
@@ -135,7 +135,13 @@ impl<'a> Worker<'_, 'a> {
             };
             Turn::new(shift, job, table.catalogue).record_stop(error)?;
             session.release(std::slice::from_ref(&job.state.name))
-        });
+        };
+        // A statement also fails when another run has dropped its shadow table. Only the stored state
+        // tells that from a real fault, so there a lost connection is waited out.
+        let outcome = match error.kind {
+            Kind::Database => self.link.retrying(self.deadline, record),
+            _ => self.link.once(record),
+        };
         outcome.is_err_and(|error| matches!(error.kind, Kind::Conflict | Kind::Held))
     }
 

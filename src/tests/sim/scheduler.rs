@@ -117,7 +117,6 @@ struct Control {
     allowed: u32,
     taken: u32,
     fault: Option<Fault>,
-    was_struck: bool,
     killed: bool,
 }
 
@@ -164,13 +163,8 @@ impl Process {
             Some(Fault::Drop) => Fate::Dropped,
             Some(Fault::LoseReply) => Fate::ReplyLost,
         };
-        control.was_struck |= fate != Fate::Done;
         self.log.note(format!("  {}: {what}: {fate:?}", self.id));
         fate
-    }
-
-    pub fn was_struck(&self) -> bool {
-        self.control.lock().unwrap().was_struck
     }
 
     pub fn is_killed(&self) -> bool {

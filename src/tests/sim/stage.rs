@@ -371,9 +371,7 @@ fn note_errors(process: &Process, printed: &Value) {
         let detail = format!("{name}: {kind}: {}", part["error"]["message"]);
         process.log.note(format!("  {} says: {detail}", process.id));
         let is_explained = detail.contains("`after_sync` failed: the connection was lost");
-        // A run that has lost its connection cannot learn that another has finished its full read.
-        let was_overtaken = process.was_struck() && detail.contains("no such table: _rep_shadow");
-        if matches!(kind, "database" | "format" | "schema") && !was_overtaken && !is_explained {
+        if matches!(kind, "database" | "format" | "schema") && !is_explained {
             process.log.fail(Failure {
                 rule: "no statement fails",
                 detail,
