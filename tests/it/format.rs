@@ -1,8 +1,9 @@
 //! What users have stored must open in every later release.
 
-use crate::support::{Scene, Table, key};
+use crate::support::{Scene, Table};
 
-/// Written by `write_format_1`, once. It is never written again: a later format gets a fixture of its own.
+/// Release 0.1.0 synced `scene`, erased key 4 of `soft`, let the consumer `reader` acknowledge that
+/// table, and began a reload of `hard`. It is never written again.
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.db");
 const SETTINGS: &str = "history = true\nretention_days = 36500\n[table.hard]\ndelete_mode = 'hard'";
 
@@ -26,26 +27,6 @@ fn scene() -> (Scene, [Table; 2]) {
     );
     s.configure(SETTINGS);
     (s, tables)
-}
-
-#[test]
-#[ignore = "shows how the fixture was made"]
-fn write_format_1() {
-    let (s, _) = scene();
-    s.run("sync", 1);
-    s.run(&format!("erase soft {}", key(4)), 0);
-    s.run("changes soft --consumer reader --ack", 0);
-    s.run("reload hard --batch-rows 2 --time-budget 0", 0);
-    s.query("PRAGMA journal_mode = DELETE");
-    let db = rusqlite::Connection::open(s.path("target.db")).unwrap();
-    db.execute_batch(&format!(
-        "PRAGMA page_size = 1024; VACUUM INTO '{FORMAT_1}'"
-    ))
-    .unwrap();
-    assert_eq!(
-        s.query("SELECT version FROM _rep_format")[0]["version"],
-        "1"
-    );
 }
 
 #[test]

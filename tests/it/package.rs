@@ -229,7 +229,10 @@ fn local_and_deployed_app_settings_are_taken_as_they_are() {
         .lines()
         .filter_map(|line| line.trim().split_once(':'));
     for (name, _) in names.filter(|(name, _)| name.starts_with("TIDEMARK_")) {
-        s.env.entry(name.to_owned()).or_default();
+        let key = name["TIDEMARK_".len()..].to_lowercase();
+        let is_setting = include_str!("../../docs/settings.md").contains(&format!("| `{key}` |"));
+        let is_of_binding = key == "schedule" || key.starts_with("lake__");
+        assert!(is_setting || is_of_binding, "{name} means nothing");
     }
     s.run(PACK, 0);
 }

@@ -54,7 +54,10 @@ fn overtake_at_every_request(s: &mut Scene, command: &[&str], is_purged: bool) {
         ];
         s.lake.add(n, &t, &changes);
         s.sync();
+        let overtaken = s.live("t", "name");
         assert!(matches!(held.finish(), Some(0 | 1)));
+        let is_kept = |names: &[String]| names == overtaken || names == ["oldest", &name, "newest"];
+        assert!(is_kept(&s.live("t", "name")), "{command:?} at request {n}");
         s.sync();
         assert_eq!(s.live("t", "name"), ["oldest", &name, "newest"]);
         let current = "SELECT name FROM {s}t_history WHERE _valid_to_utc IS NULL ORDER BY name";
