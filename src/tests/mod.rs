@@ -3,11 +3,11 @@
 mod faults;
 mod fuzz;
 mod growth;
-mod imports;
 mod model;
 mod oracles;
 mod plans;
 mod sim;
+mod sql_text;
 mod timing;
 mod tsql;
 mod views;

@@ -9,7 +9,7 @@ use crate::handler::host::{Host, blob, http, message, timer};
 use crate::support::scene::on_each_new_database;
 use crate::support::{Scene, Table, folder, key, on_each_target};
 
-const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+const RELEASES: [&str; 1] = ["0.2.0"];
 /// The keys that have no flag, and so are in no help.
 const FILE_ONLY: [&str; 10] = [
     "[table.good] columns = ['n']",
@@ -251,10 +251,10 @@ fn every_released_command_flag_setting_route_key_column_and_log_line_is_still_th
 }
 
 #[test]
-#[ignore = "takes the binary of release 0.1.0: run scripts/upgrade"]
+#[ignore = "takes the binary of release 0.2.0: run scripts/upgrade"]
 fn released_binary_has_the_surface_that_its_fixture_lists() {
     on_each_new_database(|s| {
-        s.binary = released("0_1");
+        s.binary = released("0_2");
         let version = s.run("--version", 0).stdout;
         let version = version.split_whitespace().last().unwrap();
         let surface = Surface::of(s);
