@@ -1,5 +1,7 @@
 //! How a name in the settings finds a table or a column.
 
+use wildmatch::WildMatchPattern;
+
 use crate::schema::{same_name, stored_name};
 
 pub fn is_pattern(name: &str) -> bool {
@@ -8,19 +10,8 @@ pub fn is_pattern(name: &str) -> bool {
 
 /// Both are in lower case. `*` stands for any text.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else {
-        return pattern == name;
-    };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name
-        .strip_prefix(start)
-        .and_then(|name| name.strip_suffix(end));
-    inner.is_some_and(|inner| {
-        middle
-            .split('*')
-            .try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))
-            .is_some()
-    })
+    // No name has U+0000 in it, so nothing stands for a single letter, and `?` is itself.
+    WildMatchPattern::<'*', '\0'>::new(pattern).matches(name)
 }
 
 /// A column may be named as the source or as the target has it.

@@ -1,35 +1,26 @@
 //! Remembers which keys a load has given to a table that was empty, so that it need not look the others up.
 
-use std::hash::BuildHasher;
-
+use fastbloom::BloomFilter;
 use foldhash::quality::FixedState;
 
 use crate::schema::Key;
 
-/// A Bloom filter: it may take a new key for an old one, which costs a lookup, and never the reverse.
-pub struct KeysSeen(Vec<u64>);
+/// It may take a new key for an old one, which costs a lookup, and never the reverse.
+pub struct KeysSeen(BloomFilter<FixedState>);
 
 impl KeysSeen {
     /// It spares nearly all lookups up to one key for each byte, and fewer from there on.
     pub fn new(bytes: usize) -> Self {
-        Self(vec![0; bytes.div_ceil(8).max(1)])
-    }
-
-    /// A word, and five bits in it.
-    fn bits_of(&self, key: Key) -> (usize, u64) {
-        let hash = FixedState::default().hash_one(key.as_u128());
-        let bits = (0..5).fold(0, |bits, n| bits | 1 << ((hash >> (6 * n)) & 63));
-        ((hash >> 32) as usize % self.0.len(), bits)
+        let filter = BloomFilter::with_num_bits(8 * bytes.max(1)).hasher(FixedState::default());
+        Self(filter.hashes(5))
     }
 
     pub fn add(&mut self, key: Key) {
-        let (word, bits) = self.bits_of(key);
-        self.0[word] |= bits;
+        self.0.insert(&key.as_u128());
     }
 
     pub fn may_have(&self, key: Key) -> bool {
-        let (word, bits) = self.bits_of(key);
-        self.0[word] & bits == bits
+        self.0.contains(&key.as_u128())
     }
 }
 
