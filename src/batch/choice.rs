@@ -16,6 +16,8 @@ pub struct Choice<'a> {
     pub settings: &'a TableSettings,
     pub rules: &'a TableRules,
     pub shape: &'a Shape,
+    /// The columns of the table's oldest files, if they have been looked up.
+    pub former: &'a [Column],
     /// As the settings would make it.
     pub structure: &'a Structure,
 }
@@ -57,7 +59,13 @@ impl Choice<'_> {
     }
 
     fn knows(&self, name: &str) -> bool {
-        let excluded = self.structure.excluded.iter().map(String::as_str);
+        let former = self.former.iter().map(|column| &column.name);
+        let excluded = self
+            .structure
+            .excluded
+            .iter()
+            .chain(former)
+            .map(String::as_str);
         is_head(name) || self.names().chain(excluded).any(|known| means(name, known))
     }
 
@@ -179,7 +187,7 @@ pub fn check_renames(
     known: &Structure,
     columns: &[Column],
 ) -> Result<()> {
-    if !settings.fails_closed || settings.columns.is_some() {
+    if settings.columns.is_some() {
         return Ok(());
     }
     let is_masked = |column: &&Column| {
@@ -197,6 +205,10 @@ pub fn check_renames(
         .iter()
         .map(String::as_str)
         .filter(|name| !settings.selects(name));
+    // An earlier release has not recorded which of the excluded names the table had.
+    let unrecorded = settings.exclude_columns.iter().map(String::as_str);
+    let excluded = excluded
+        .chain(unrecorded.filter(|_| settings.predates_rules() && known.excluded.is_empty()));
     let Some(gone) = masked
         .chain(excluded)
         .find(|name| position(columns, name).is_none())

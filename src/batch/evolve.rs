@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::error::{Error, Kind, Result};
 use crate::schema::{
-    Column, ID, RECID, Shape, Structure, TableName, Type, is_head, position, same_name, stored_name,
+    Column, ID, RECID, Shape, Structure, TableName, Type, is_head, position, same_name,
+    source_name, stored_name,
 };
 use crate::settings::{HASH_LENGTH, Mask, TableSettings};
 
@@ -25,6 +26,7 @@ pub fn evolve(
                 columns: Vec::new(),
                 fno,
                 excluded: Default::default(),
+                departed: Default::default(),
             }
         }
     };
@@ -80,6 +82,13 @@ pub fn evolve(
         }
     }
     structure.excluded.retain(|name| !settings.selects(name));
+    let unfilled = structure
+        .columns
+        .iter()
+        .zip(&cells)
+        .filter(|(_, cell)| cell.is_none());
+    let departed = unfilled.filter(|(column, _)| settings.selects(source_name(&column.name)));
+    structure.departed = departed.map(|(column, _)| column.name.clone()).collect();
     make_room_for_hashes(&mut structure, stored, settings);
     Ok((structure, cells))
 }

@@ -14,7 +14,7 @@ use crate::batch::quarantine::QuarantineWrites;
 use crate::batch::winner::{Op, Rank, Tombstone};
 use crate::batch::{Change, Content, Row, Rows};
 use crate::error::Result;
-use crate::schema::{Column, Key, Structure, Value, key_of_recid, source_name};
+use crate::schema::{Column, Key, Structure, Value, key_of_recid};
 use crate::settings::Staging;
 
 pub struct Commands<'a> {
@@ -351,11 +351,10 @@ impl<'a> Commands<'a> {
                 write.version.valid_to.into(),
             ]);
         };
-        // A version that is read again keeps what it had in columns that have left the selection.
         let mut selected = structure.clone();
-        selected.columns.retain(|column| {
-            writes.has_whole_rows || state.settings.selects(source_name(&column.name))
-        });
+        selected
+            .columns
+            .retain(|column| writes.has_whole_rows || state.is_delivered(structure, column));
         let merge = |(op, numbering), stage: &str| {
             let columns = if op == Op::Rewrite {
                 &selected

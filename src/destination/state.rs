@@ -10,7 +10,7 @@ use super::names::{Object, Owner, Place, TableId};
 use crate::batch::winner::Rule;
 use crate::batch::{Cursor, Order, Reach};
 use crate::error::{Error, Kind, Result};
-use crate::schema::{Column, Key, Structure, TableName, Time, Type};
+use crate::schema::{Column, Key, Structure, TableName, Time, Type, source_name};
 use crate::settings::{EmptyText, Filter, Mask, TableSettings};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -460,6 +460,13 @@ impl TableState {
                 || self.facts.gaps.iter().any(is_unjudged),
             columns: masks.map(|(at, _)| *at).collect(),
         }
+    }
+
+    /// Whether rows that are read now have a value for the column. A version that is read again
+    /// keeps what it had in the others, since the history may be the only copy of that.
+    pub fn is_delivered(&self, structure: &Structure, column: &Column) -> bool {
+        self.settings.selects(source_name(&column.name))
+            && !structure.departed.contains(&column.name)
     }
 
     /// Declared indexes would slow a first load down, so they come after it.

@@ -427,7 +427,7 @@ fn examine_settings(
     counting: Counting,
     tables: &mut BTreeMap<TableName, Examined>,
 ) -> Result<Vec<Error>> {
-    if !preflight::has_new_settings(look) {
+    if !look.has_new_settings() {
         return Ok(Vec::new());
     }
     let risks = Preflight::of(look, session, Default::default(), counting)?.risks;

@@ -165,6 +165,9 @@ pub struct Structure {
     /// The source's columns that `exclude_columns` has kept out, in lower case.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub excluded: BTreeSet<String>,
+    /// Those of `columns` that the model which was read last does not have.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub departed: BTreeSet<String>,
 }
 
 impl Structure {

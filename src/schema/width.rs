@@ -192,6 +192,7 @@ mod tests {
             columns,
             fno: false,
             excluded: Default::default(),
+            departed: Default::default(),
         }
     }
 

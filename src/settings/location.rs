@@ -49,6 +49,11 @@ pub enum StorageSecret {
 }
 
 impl Container {
+    /// Whether it is on this machine, as Azurite's are.
+    pub fn is_emulated(&self) -> bool {
+        Url::parse(&self.endpoint).is_ok_and(|url| is_loopback(&url))
+    }
+
     /// Whether this is a Fabric lakehouse, as opposed to a folder among its files.
     pub fn is_lakehouse(&self) -> bool {
         self.account == ONELAKE && !self.prefix.is_empty() && !self.prefix.contains('/')

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::batch::{Builder, Cursor, Order, Progress};
 use crate::error::{Error, Result};
-use crate::schema::{LabelTable, Shape, TableName, Time, Value};
+use crate::schema::{Column, LabelTable, Shape, TableName, Time, Value};
 use crate::settings::{Strategy, TableSettings};
 
 pub type EachLabel<'f> = &'f mut dyn FnMut(&LabelTable, &[Value<'_>]) -> Result<()>;
@@ -31,6 +31,11 @@ pub trait Source: Send + Sync {
 
     /// The newest columns of a table.
     fn shape(&self, table: &TableName, settings: &TableSettings) -> Result<Arc<Shape>>;
+
+    /// The columns of the table's oldest files, where those may differ from its newest.
+    fn former_columns(&self, _table: &TableName) -> Result<Vec<Column>> {
+        Ok(Vec::new())
+    }
 
     /// The strategy that suits a table, and how its changes are ordered.
     fn nature(&self, table: &TableName) -> Result<Nature>;

@@ -40,9 +40,17 @@ impl Definition {
             settings: &settings,
             rules: &look.engine.settings.rules,
             shape: &shape,
+            former: &[],
             structure: &structure,
         };
-        choice.check()?;
+        match choice.check() {
+            // A first load also meets the columns that have left the source since its first files.
+            Err(error) if error.kind == Kind::Name => {
+                let former = &look.source.former_columns(table)?;
+                batch::Choice { former, ..choice }.check()?;
+            }
+            outcome => outcome?,
+        }
         if let Some(stored) = stored {
             batch::check_renames(&settings, stored, &shape.columns)?;
         }

@@ -140,6 +140,13 @@ impl Turn<'_, '_> {
             self.commit(plan)?;
             return Err(error);
         }
+        // The source may have been mended while the read waited for consent.
+        if read.would_lose.is_some()
+            && self.job.look.consent.covers(&state.name)
+            && self.read_again_with_consent(&read)?
+        {
+            return Ok(());
+        }
         if at == Position::default() {
             if let Some(cause) = self.reason_not_to_apply(&read)? {
                 return self.give_up(cause);
@@ -209,6 +216,25 @@ impl Turn<'_, '_> {
             self.after_batch();
         }
         Ok(())
+    }
+
+    /// False if the source can no longer give the table whole, so that the waiting read is all there is.
+    fn read_again_with_consent(&mut self, waiting: &FullRead) -> Result<bool> {
+        let look = self.job.look.clone();
+        let start = look
+            .source
+            .start(&self.job.state.name, None, waiting.cursor.as_ref())?;
+        if start.gap.is_some() {
+            return Ok(false);
+        }
+        let mut plan = self.new_plan();
+        full_read::begin(&mut plan, look.identity, start, Reason::Backfill)?;
+        if let Phase::Reading(read, _) = &mut plan.after.phase {
+            read.may_delete = true;
+        }
+        self.commit(plan)?;
+        self.job.backlog = Backlog::NotAsked;
+        Ok(true)
     }
 
     /// Why a read that has ended is given up instead. Fails if it must wait for consent.

@@ -15,7 +15,8 @@ use crate::error::{Error, Kind, Result};
 use crate::source::{Purpose, Request};
 
 /// A row whose parent has not come so long after it is an orphan, and holds up its table no longer.
-const PARENT_WAIT: Duration = Duration::from_secs(3600);
+/// It spans two hourly folders.
+const PARENT_WAIT: Duration = Duration::from_secs(2 * 3600);
 
 type Apply<'f> = &'f mut dyn FnMut(Batch) -> Result<ControlFlow<()>>;
 

@@ -55,6 +55,17 @@ pub fn find(
             idle.retain_mut(|mask| mask.stays_idle(&state.name, columns, false));
         }
     }
+    // So has one that only the table's first files have. A pattern stops no table, and is not worth the search.
+    for name in tables.iter().filter(|name| settings.tables.selects(name)) {
+        let is_sought = |mask: &IdleMask| mask.rule.names_column() && mask.rule.covers_table(name);
+        if idle.iter().any(is_sought) {
+            match source.former_columns(name) {
+                Ok(columns) => idle.retain_mut(|mask| mask.stays_idle(name, &columns, false)),
+                Err(error) if error.retry.is_some() => return Err(error),
+                Err(_) => {}
+            }
+        }
+    }
     Ok(idle)
 }
 

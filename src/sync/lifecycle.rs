@@ -59,6 +59,8 @@ pub struct Seen<'a> {
     pub awaits_parent: bool,
     /// The user has consented to whatever this run removes of the table.
     pub has_consent: bool,
+    /// The profile has other settings than before, or consent, and this run has not served the table yet.
+    pub may_cover_more: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -155,7 +157,8 @@ fn own_step(state: &TableState, seen: &Seen<'_>) -> Step {
     {
         return Step::Define;
     }
-    let may_meet_rules = |cause: &Error| cause.kind == Kind::Settings && seen.has_consent;
+    let may_meet_rules =
+        |cause: &Error| (cause.kind == Kind::Settings && seen.has_consent) || seen.may_cover_more;
     if state.settings.predates_rules() && state.facts.uncovered.as_ref().is_none_or(may_meet_rules)
     {
         return Step::Tighten;

@@ -13,6 +13,7 @@ use super::engine::Engine;
 use super::idle_masks::{self, IdleMask};
 use super::labels;
 use super::lifecycle::{Backlog, Presence, Seen, other_source};
+use super::profile::Profiles;
 use super::retry::retrying;
 use crate::batch::Input;
 use crate::destination::{Health, Phase, Session, Stored, TableState, check_table_name, objects};
@@ -283,6 +284,12 @@ impl<'a> Look<'a> {
         stored.unwrap_or_else(|| TableState::new(&self.engine.settings.schema, name))
     }
 
+    /// Whether the settings are not the ones that the target remembers.
+    pub fn has_new_settings(&self) -> bool {
+        let remembered = Profiles::among(&self.stored.marks).of_source(self.identity);
+        !matches!(remembered, Ok(Some(profile)) if profile.settings == self.engine.settings.written)
+    }
+
     pub fn is_made(&self, name: &TableName) -> bool {
         self.stored.state(name).is_some_and(TableState::is_made)
     }
@@ -478,6 +485,9 @@ impl<'a> Look<'a> {
             settings: self.settings_after(&state.name, Some(state)),
             awaits_parent: self.awaits_parent(state),
             has_consent: self.consent.covers(&state.name),
+            may_cover_more: state.facts.uncovered.is_some()
+                && state.last_sync < Some(self.taken)
+                && (self.consent.covers(&state.name) || self.has_new_settings()),
             source: self.identity,
             presence: self.presence(&state.name),
             backlog,

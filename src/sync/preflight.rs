@@ -57,12 +57,6 @@ pub struct Clearance {
     pub faults: Vec<Error>,
 }
 
-/// Whether the settings are not the ones that the target remembers.
-pub fn has_new_settings(look: &Look<'_>) -> bool {
-    let remembered = Profiles::among(&look.stored.marks).of_source(look.identity);
-    !matches!(remembered, Ok(Some(profile)) if profile.settings == look.engine.settings.written)
-}
-
 /// Gives the look its consent, or fails with the refusal. The look must have all selected tables.
 pub fn clear(
     look: &mut Look<'_>,
@@ -160,7 +154,7 @@ impl Preflight {
         let mut found = Self {
             risks: Vec::new(),
             standing: standing_risks(look, scope),
-            is_new: has_new_settings(look),
+            is_new: look.has_new_settings(),
             must_not_be_remembered: false,
             retention: settings.retention,
         };
@@ -351,11 +345,14 @@ fn unknown_source(
             return Ok(Some(risk(format!("those for {}", profile.source))));
         }
     }
-    // A local folder is known by its name alone, which many share.
-    let is_same_folder = |allowed: &Allowance| match (&look.engine.settings.source, &allowed.source)
+    // A local folder and an emulator's container are known by their names alone, which many share.
+    let is_same_place = |allowed: &Allowance| match (&look.engine.settings.source, &allowed.source)
     {
         (Some(Location::Folder(own)), Some(Location::Folder(other))) => {
             own.canonicalize().ok() == other.canonicalize().ok()
+        }
+        (Some(Location::Container(own)), _) if own.is_emulated() => {
+            look.engine.settings.source == allowed.source
         }
         _ => true,
     };
@@ -363,7 +360,7 @@ fn unknown_source(
         if let Ok(Some(profile)) = profiles.of_source(look.identity)
             && profile
                 .allowance()
-                .is_ok_and(|it| it.hides_anything() && is_same_folder(&it))
+                .is_ok_and(|it| it.hides_anything() && is_same_place(&it))
         {
             return Ok(Some(risk(format!("those for it in the schema {schema}"))));
         }

@@ -179,7 +179,7 @@ impl SettingsChange<'_> {
                 return Ok(
                     (failing != Tally::default()).then(|| format!("{start} {}", of_rows(failing)))
                 );
-            } else if let Some(rows) = self.rows_of_other_parents()? {
+            } else if let Some(rows) = self.rows_of_other_parents()?.filter(|rows| *rows > 0) {
                 let rows = counted(rows, "stored row");
                 return Ok(Some(format!(
                     "{start} at least {rows}, and their versions in any history"

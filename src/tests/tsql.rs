@@ -84,6 +84,7 @@ fn table() -> TableState {
         columns: Column::list(&columns),
         fno: false,
         excluded: Default::default(),
+        departed: Default::default(),
     };
     let settings = TableSettings {
         history: true,

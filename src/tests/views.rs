@@ -37,6 +37,7 @@ fn tables() -> Tables {
             columns: Column::list(columns),
             fno: columns[0].0 == "recid",
             excluded: Default::default(),
+            departed: Default::default(),
         };
         tables
             .made

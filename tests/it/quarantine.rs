@@ -310,5 +310,5 @@ fn replay_says_that_an_entry_is_left_whose_text_a_new_filter_has_taken() {
     s.run("sync", 1);
     s.lake.remove(&folder(1));
     s.configure(format!("{FINER}\nwhere = 'n = 1'"));
-    s.run("quarantine replay", 1).says(&["replayed: 0"]);
+    s.run("quarantine replay --yes", 1).says(&["replayed: 0"]);
 }

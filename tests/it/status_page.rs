@@ -219,7 +219,7 @@ fn headline_is_green_only_when_nothing_speaks_against_the_data() {
     s.env.remove("TIDEMARK_SOURCE");
     assert_has(
         &header(&s, "", 0, "The data may be out of date"),
-        &["No source is set"],
+        &["could not be asked"],
     );
 }
 

@@ -31,7 +31,7 @@ pub enum Alteration {
     },
     /// Makes the view, or gives it this definition.
     PutView {
-        view: LabeledView,
+        view: Box<LabeledView>,
         exists: bool,
     },
     DropView(Object),

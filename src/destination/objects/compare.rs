@@ -379,7 +379,10 @@ impl<'a> Comparer<'a> {
             languages,
             hiding,
         };
-        self.alter(Alteration::PutView { view, exists });
+        self.alter(Alteration::PutView {
+            view: Box::new(view),
+            exists,
+        });
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::batch::winner::Op;
 use crate::destination::names::{Object, Place};
 use crate::destination::state::TableState;
 use crate::error::Result;
-use crate::schema::{Column, Key, Structure, Time, source_name};
+use crate::schema::{Column, Key, Structure, Time};
 
 /// Which versions are asked for.
 #[derive(Clone, Copy)]
@@ -212,7 +212,7 @@ impl Dialect {
         range: &str,
     ) -> Option<String> {
         let is_copied = |column: &&Column| {
-            column.name != structure.key && state.settings.selects(source_name(&column.name))
+            column.name != structure.key && state.is_delivered(structure, column)
         };
         let (mut set, mut of_row, mut of_version) = (Vec::new(), Vec::new(), Vec::new());
         for column in structure.columns.iter().filter(is_copied) {

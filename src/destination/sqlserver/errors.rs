@@ -132,6 +132,7 @@ fn without_values(number: u32, text: &str) -> &str {
         | 15247 => text,
         // Logins, locks, space and the service.
         615
+        | 911
         | 921
         | 926
         | 997

@@ -13,7 +13,7 @@ use super::walk::{Pace, Walk};
 use crate::batch::{Builder, Cursor, Order, Progress, Reach};
 use crate::error::{Kind, Result};
 use crate::runtime::{block_on, lock};
-use crate::schema::{LabelTable, Shape, TableName};
+use crate::schema::{Column, LabelTable, Shape, TableName};
 use crate::settings::{Selection, Settings, Strategy, TableSettings};
 use crate::source::common::to_json;
 use crate::source::contract::{EachLabel, Known, Nature, Pending, Purpose, Request, Source, Start};
@@ -236,6 +236,18 @@ impl Source for Folders {
 
     fn has_left(&self, table: &TableName) -> bool {
         self.roster.left.contains(table)
+    }
+
+    fn former_columns(&self, table: &TableName) -> Result<Vec<Column>> {
+        let walk = &self.walk;
+        for folders in walk.closed()?.chunks(32) {
+            for listing in walk.list(folders)?.iter().filter(|it| it.has_files(table)) {
+                if let Some(entity) = walk.entity(listing, table)? {
+                    return Ok(entity.shape?.columns.clone());
+                }
+            }
+        }
+        Ok(Vec::new())
     }
 
     fn shape(&self, table: &TableName, _: &TableSettings) -> Result<Arc<Shape>> {

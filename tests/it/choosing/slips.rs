@@ -161,3 +161,21 @@ fn exclusion_of_a_pattern_that_nearly_names_a_column_stops_its_table() {
     s.run("sync", 1).says(&["Did you mean `governmentid`?"]);
     assert!(!s.has_table("contact") && s.has_table("hcmworker"));
 }
+
+#[test]
+fn column_that_only_the_first_files_have_can_be_hidden_by_name() {
+    for settings in [
+        "[mask]\n't.email' = 'null'",
+        "[mask]\nemail = 'null'",
+        "[table.t]\nexclude_columns = ['email']",
+    ] {
+        let (s, new) = (Scene::sqlite(), Table::plain());
+        let old = new.with("email:string");
+        s.lake.add(1, &old, &[old.upsert(1, 1, &["a", "hush"])]);
+        s.lake.add(2, &new, &[new.upsert(2, 2, &["b"])]);
+        s.configure(settings);
+        s.sync();
+        assert_eq!(s.live("t", "name"), ["a", "b"]);
+        assert!(!format!("{:?}", s.rows("t")).contains("hush"));
+    }
+}

@@ -1,6 +1,7 @@
 //! A full read changes nothing until it has read all, and one that cannot finish is given up.
 
 use crate::choosing::stored;
+use crate::support::lake::{lines, model};
 use crate::support::{Scene, Table, folder, on_each_target};
 
 /// Three folders with a row each.
@@ -123,4 +124,41 @@ fn file_that_was_emptied_counts_as_lost() {
     s.run("forget t --drop", 2);
     s.command(&["verify", "--repair"]).output().unwrap();
     assert_eq!(s.live("t", "name"), ["a", "b", "c"]);
+}
+
+#[test]
+fn new_export_leaves_the_history_its_values_of_a_column_that_the_source_has_lost() {
+    on_each_target(|s| {
+        s.configure("history = true\non_reexport = 'reload'");
+        let old = Table::plain().with("note:string").exported(Some(1000));
+        s.lake
+            .add(1, &old, &[old.upsert(1, 1, &["a", "only copy"])]);
+        s.lake.add(2, &old, &[]);
+        s.sync();
+        s.lake.remove(&folder(1));
+        let new = Table::plain().exported(Some(2800));
+        s.lake.add(3, &new, &[new.upsert(1, 1, &["a"])]);
+        s.sync();
+        s.run("reload t", 0);
+        assert_eq!(stored(s, "t_history", "note"), ["only copy"]);
+    });
+}
+
+#[test]
+fn consent_to_a_read_that_has_waited_deletes_no_row_that_the_source_has_again() {
+    let (s, t) = (Scene::sqlite(), Table::plain());
+    s.configure("strategy = 'truncate-and-load'");
+    s.lake.write("model.json", model(&[&t]));
+    let export = |rows: u64| {
+        let rows = Vec::from_iter((1..=rows).map(|n| t.upsert(n, 1, &["a"])));
+        s.lake.write("t/2026.csv", lines(&rows));
+    };
+    export(4);
+    s.sync();
+    let before = s.rows("t");
+    export(1);
+    s.run("sync", 2);
+    export(4);
+    s.run("sync --yes", 0);
+    assert_eq!(s.rows("t"), before);
 }

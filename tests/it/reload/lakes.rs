@@ -36,7 +36,7 @@ fn folder_purged_before_it_was_read_is_mended_by_force_or_by_a_new_export() {
             &t.exported(Some(3700)),
             &[t.upsert(2, 5, &["b"]), t.upsert(4, 1, &["d"])],
         );
-        s.run(&format!("reload t --from {}/", folder(4)), 0);
+        s.run(&format!("reload t --from {}/ --yes", folder(4)), 0);
         assert_eq!(s.live("t", "name").concat(), "bd");
         assert_eq!(first_table(s, "status", 0)["partial"], false);
         assert_eq!(first_table(s, "verify", 0)["unjudged"]["count"], 0);

@@ -38,6 +38,8 @@ fn with_timeout(s: &mut Scene, seconds: u64) {
 #[ignore = "needs a live SQL Server"]
 fn idle_tick_takes_three_round_trips_after_login() {
     let mut s = Scene::sql_server();
+    // With a file, as in the function app, no login is spent on remembered settings.
+    s.configure("");
     add_row(&s, 1, &numbered_tables(10), 0);
     s.sync();
     let kinds = kinds_of_sync(&mut s);
@@ -158,6 +160,7 @@ fn alteration_that_outlasts_the_timeout_is_tried_once_and_left_to_the_operator()
 fn views_that_are_right_cost_no_round_trip() {
     let round_trips = |has_views: bool| {
         let (mut s, t) = (Scene::sql_server(), Table::plain());
+        s.configure("");
         if has_views {
             crate::views::with_files(&s, "CREATE VIEW V AS SELECT T1.NAME FROM T T1");
         }

@@ -44,6 +44,7 @@ fn token_login_follows_the_redirect_with_the_identity_that_the_string_names() {
     let (gateway, identity) = (gateway(node.port), Endpoint::counting(&mut s, 3600));
     let login = "Initial Catalog=dynamics;Authentication=\"Active Directory Managed Identity\";User ID=client";
     s.set("TIDEMARK_TARGET", plainly_at(login, gateway.port));
+    s.configure("");
     s.set("AZURE_CLIENT_ID", "another");
     assert_eq!(
         s.run("quarantine list --json", 0).json()["entries"],
@@ -75,6 +76,7 @@ fn redirect_to_an_instance_dials_the_host_and_logs_in_with_the_whole_name() {
         &node.port.to_string(),
     ]);
     s.set("TIDEMARK_TARGET", plainly_at(PASSWORD_LOGIN, gateway.port));
+    s.configure("");
     s.run("quarantine list", 0);
     assert_eq!(logins.try_iter().collect::<Vec<_>>(), [true]);
 }

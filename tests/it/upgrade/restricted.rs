@@ -81,16 +81,44 @@ fn go_on(s: &mut Scene) {
     s.run("status", 0);
 }
 
-#[test]
-fn tables_with_the_masks_and_filters_of_format_2_go_on() {
-    let s = &mut Scene::sqlite();
-    set_up(s);
+fn from_fixture() -> Scene {
+    let mut s = Scene::sqlite();
+    set_up(&mut s);
     dump::load(
-        s,
+        &s,
         &std::fs::read_to_string(fixture(FIXTURE)).unwrap(),
         &Vec::new(),
     );
-    go_on(s);
+    s
+}
+
+#[test]
+fn tables_with_the_masks_and_filters_of_format_2_go_on() {
+    go_on(&mut from_fixture());
+}
+
+#[test]
+fn masked_column_of_format_2_that_is_renamed_is_not_copied_in_clear() {
+    let s = from_fixture();
+    let renamed = Table::new(
+        "customer",
+        &["dataareaid:string", "address:string", "mailings:int64"],
+    );
+    s.lake
+        .add(3, &renamed, &[renamed.upsert(30, 3, &["usmf", "a@b", "3"])]);
+    s.run("sync --table customer", 1).says(&["`address`"]);
+    assert_eq!(s.rows("customer").len(), 2);
+}
+
+#[test]
+fn ledger_of_format_2_is_filtered_once_its_parent_is_selected() {
+    let s = from_fixture();
+    s.configure(format!("tables = ['{ENTRIES}', 'customer']\n{OF_RELEASE}"));
+    s.run("sync", 1).says(&["not among the selected tables"]);
+    s.configure(format!("tables = ['general*', 'customer']\n{OF_RELEASE}"));
+    s.run("sync --yes", 1);
+    assert_eq!(s.state(ENTRIES)["state"], "ok");
+    assert_eq!(stored(&s, ENTRIES, "text"), ["usmf"; 2]);
 }
 
 #[test]
