@@ -5,7 +5,7 @@ use super::records::Filter;
 use super::scenario::Budget::{OneBatch, Unlimited};
 use super::scenario::Command::{ReloadElsewhere, Repair, Timer};
 use super::scenario::Event::{self, Configure, Finish, Run, Source, Start};
-use super::scenario::Happening::{Delete, ExportAgain, Publish, Purge, Upsert};
+use super::scenario::Happening::{Delete, ExportAgain, Publish, Purge, PurgeFiles, Upsert};
 use super::scenario::{Answer, Layout, Pace, Profile, Scenario, Setup};
 
 const PLAIN: Setup = Setup {
@@ -180,4 +180,14 @@ fn table_that_turns_to_truncate_and_load_before_its_read_has_ended_is_loaded_who
         ];
         breaks_no_rule(setup, &events);
     }
+}
+
+#[test]
+fn table_of_another_source_is_mended_though_the_first_reload_is_given_up() {
+    let events = [
+        Source(Publish),
+        Run(ReloadElsewhere(0, Unlimited)),
+        Source(PurgeFiles { table: 0 }),
+    ];
+    breaks_no_rule(PLAIN, &events);
 }

@@ -183,7 +183,10 @@ fn follow_remedy(stage: &mut Stage, table: usize, status: &Status) {
     } else {
         let remedy = status.remedy.as_deref().unwrap_or_default();
         let printed = stage.reload_as_told(table, folder_in(remedy));
-        printed["tables"][0]["error"]["kind"] == "purged" || printed["error"]["kind"] == "settings"
+        // A read that is given up is the command's error, since its table goes on.
+        let errors = [&printed["tables"][0]["error"], &printed["error"]];
+        errors.iter().any(|error| error["kind"] == "purged")
+            || printed["error"]["kind"] == "settings"
     };
     if refused {
         stage.perform(Event::Source(Happening::ExportAgain {
