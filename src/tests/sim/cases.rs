@@ -184,10 +184,9 @@ fn table_that_turns_to_truncate_and_load_before_its_read_has_ended_is_loaded_who
 
 #[test]
 fn table_of_another_source_is_mended_though_the_first_reload_is_given_up() {
-    let events = [
-        Source(Publish),
-        Run(ReloadElsewhere(0, Unlimited)),
-        Source(PurgeFiles { table: 0 }),
-    ];
-    breaks_no_rule(PLAIN, &events);
+    for lost_files in [1, 2] {
+        let mut events = vec![Source(Publish), Run(ReloadElsewhere(0, Unlimited))];
+        events.extend([Source(PurgeFiles { table: 0 })].repeat(lost_files));
+        breaks_no_rule(PLAIN, &events);
+    }
 }

@@ -174,10 +174,9 @@ fn check_ok_table(stage: &Stage, table: usize, status: &Status) -> Verdict {
 /// Runs the first `tidemark reload` that the remedy names. Where rows are lost, the table is
 /// exported again first, as the runbook says.
 fn follow_remedy(stage: &mut Stage, table: usize, status: &Status) {
-    let rows_are_lost = matches!(
-        status.error_kind.as_deref(),
-        None | Some("purged" | "empty")
-    );
+    let means_lost_rows = |kind: Option<&str>| matches!(kind, Some("purged" | "empty"));
+    let rows_are_lost =
+        status.error_kind.is_none() || means_lost_rows(status.error_kind.as_deref());
     let refused = if rows_are_lost {
         true
     } else {
@@ -185,7 +184,9 @@ fn follow_remedy(stage: &mut Stage, table: usize, status: &Status) {
         let printed = stage.reload_as_told(table, folder_in(remedy));
         // A read that is given up is the command's error, since its table goes on.
         let errors = [&printed["tables"][0]["error"], &printed["error"]];
-        errors.iter().any(|error| error["kind"] == "purged")
+        errors
+            .iter()
+            .any(|error| means_lost_rows(error["kind"].as_str()))
             || printed["error"]["kind"] == "settings"
     };
     if refused {

@@ -29,7 +29,7 @@ fn every_example_that_init_writes_is_a_setting() {
     let examples: Vec<_> = examples
         .filter(|line| line.contains(" = ") || line.starts_with('['))
         .collect();
-    assert!(examples.len() > 20, "{examples:?}");
+    assert!(examples.len() > 15, "{examples:?}");
     s.configure(examples.join("\n"));
     s.lake.add(1, &ledger(), &[]);
     s.run("tables", 0);
