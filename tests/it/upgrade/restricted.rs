@@ -48,6 +48,10 @@ fn publish(s: &Scene, n: u32) {
     s.lake.folder(n, &tables.each_ref(), &files);
 }
 
+fn placeholders(s: &Scene) -> dump::Placeholders {
+    vec![("<lake>".into(), s.lake.root.display().to_string())]
+}
+
 fn set_up(s: &mut Scene) {
     s.set("TIDEMARK_MASK_KEY", KEY);
     s.configure(OF_RELEASE);
@@ -87,7 +91,7 @@ fn from_fixture() -> Scene {
     dump::load(
         &s,
         &std::fs::read_to_string(fixture(FIXTURE)).unwrap(),
-        &Vec::new(),
+        &placeholders(&s),
     );
     s
 }
@@ -129,7 +133,7 @@ fn tables_that_release_0_2_leaves_go_on_and_shut_it_out() {
         set_up(s);
         s.sync();
         if !s.is_sql_server() {
-            write_fixture(FIXTURE, &dump::write(s, &Vec::new()));
+            write_fixture(FIXTURE, &dump::write(s, &placeholders(s)));
         }
         go_on(s);
         s.binary = released("0_2");
