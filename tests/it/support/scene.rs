@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use super::db::{Database, Row};
 use super::lake::Lake;
@@ -23,6 +24,9 @@ pub fn on_each_target(test: impl Fn(&mut Scene)) {
 pub fn on_each_new_database(test: impl Fn(&mut Scene)) {
     test(&mut Scene::sqlite());
     if has_sql_server() {
+        // Babelfish's databases share their application locks, and these tests all use `dbo`.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         test(&mut Scene::in_new_database(&needs(SQL_SERVER)));
     } else {
         count_sqlite_only();
