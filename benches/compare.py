@@ -1,4 +1,4 @@
-"""Runs the benchmark of docs/performance.md, or the parts of it that are named."""
+"""Runs the benchmark of docs/project/performance.md, or the parts of it that are named."""
 
 import argparse
 import tempfile

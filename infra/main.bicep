@@ -1,5 +1,5 @@
 // Tidemark on Flex Consumption, with one managed identity for everything that it reaches.
-// The lake and the database exist already. docs/deploy.md has the steps.
+// The lake and the database exist already. docs/guides/deploy.md has the steps.
 
 import { roles } from 'modules/roles.bicep'
 import { lakesOf, settingsOf } from 'modules/source.bicep'

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What kind of fault it is. `docs/runbook.md` has a section for each kind that reaches a user.
+/// What kind of fault it is. `docs/reference/health.md` has a row for each kind that reaches a user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {

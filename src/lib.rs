@@ -1,7 +1,7 @@
 //! Keeps Azure SQL tables equal to Dataverse and Dynamics 365 Finance and Operations.
 //!
 //! The crate is a program: its commands, settings and tables are the contract, and it has no
-//! library interface. `docs/architecture.md` shows the way of the data through these modules.
+//! library interface. `docs/project/architecture.md` shows the way of the data through these modules.
 
 mod batch;
 mod cli;

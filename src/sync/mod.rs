@@ -1,6 +1,6 @@
 //! The engine. It works out from the cursors what is due, and carries it from source to target.
 //!
-//! `run` is the outline of one sync. `docs/architecture.md` follows a row through the folders.
+//! `run` is the outline of one sync. `docs/project/architecture.md` follows a row through the folders.
 
 pub mod apply;
 pub mod check;

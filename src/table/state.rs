@@ -53,7 +53,7 @@ pub enum Columns {
     Whole(Arc<Structure>),
 }
 
-/// Where a table is in its life. `docs/architecture.md` has the diagram.
+/// Where a table is in its life. `docs/project/architecture.md` has the diagram.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {

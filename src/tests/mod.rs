@@ -33,6 +33,10 @@ use crate::sync::Engine;
 use support::db::{Database, Row};
 use support::lake::Lake;
 
+/// The program's allocator, with which the simulation is a fifth quicker.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A lake and a SQLite target, for an engine in this process.
 struct Bench {
     home: tempfile::TempDir,

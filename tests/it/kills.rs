@@ -12,7 +12,7 @@ use crate::support::{Scene, rounds};
 
 const FOLDERS: usize = 6;
 
-/// Follows a table as `docs/tables.md` tells readers to.
+/// Follows a table as `docs/reference/feed.md` tells readers to.
 #[derive(Default)]
 struct Reader {
     last: Option<String>,

@@ -18,7 +18,7 @@ const FUNCTIONS: [&str; 6] = [
     "wake",
 ];
 /// All that is checked of a program: the start of its ELF header.
-const PROGRAM: [u8; 20] = *b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0";
+pub const PROGRAM: [u8; 20] = *b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0";
 pub const PACK: &str = "package --out dist --zip app.zip --binary program";
 
 /// A scene in which `PACK` works, and is quick.
@@ -231,7 +231,8 @@ fn local_and_deployed_app_settings_are_taken_as_they_are() {
         .filter_map(|line| line.trim().split_once(':'));
     for (name, _) in names.filter(|(name, _)| name.starts_with("TIDEMARK_")) {
         let key = name["TIDEMARK_".len()..].to_lowercase();
-        let is_setting = include_str!("../../docs/settings.md").contains(&format!("| `{key}` |"));
+        let is_setting =
+            include_str!("../../docs/reference/settings.md").contains(&format!("| `{key}` |"));
         let is_of_binding = key == "schedule";
         assert!(is_setting || is_of_binding, "{name} means nothing");
     }

@@ -246,9 +246,9 @@ fn manual_has_every_flag_of_a_setting() {
     let keys: Vec<_> = flags
         .map(|flag| flag.split(' ').next().unwrap().replace('-', "_"))
         .collect();
-    let missing = keys
-        .iter()
-        .filter(|key| !include_str!("../../docs/settings.md").contains(&format!("| `{key}` |")));
+    let missing = keys.iter().filter(|key| {
+        !include_str!("../../docs/reference/settings.md").contains(&format!("| `{key}` |"))
+    });
     assert_eq!(
         (keys.len() > 20, missing.collect::<Vec<_>>()),
         (true, vec![])

@@ -1,6 +1,6 @@
 //! The status page, as a browser shows it on a phone and on a desktop.
 //!
-//! `docs/status.png` is `target/tmp/status-1200.png`, which the first test writes.
+//! `docs/guides/status.png` is `target/tmp/status-1200.png`, which the first test writes.
 
 mod browser;
 

@@ -4,6 +4,7 @@
 //! what releases have left in `tests/fixtures`.
 
 mod dump;
+mod in_production;
 mod migration;
 mod restricted;
 mod sources;

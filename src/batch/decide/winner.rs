@@ -1,7 +1,7 @@
 //! The winner rule: which change of a key wins, and what that does to its row and tombstone.
 //!
 //! Everything kept per key is a plain minimum or maximum, so the outcome is the same for any
-//! order of changes and any split into batches. `docs/tables.md` states the rule in words.
+//! order of changes and any split into batches. `docs/reference/tables.md` states the rule in words.
 
 use foldhash::{HashMap, HashMapExt};
 

@@ -271,7 +271,7 @@ fn misplaced(name: &str, belongs_here: bool, move_it: &str) -> String {
         format!("The key is never in a file. Set the variable {KEY_VARIABLE}.")
     } else {
         let near = suggestion(name, all_keys().map(|key| key.name));
-        format!("{near}docs/settings.md lists all settings.")
+        format!("{near}docs/reference/settings.md lists all settings.")
     }
 }
 

@@ -139,7 +139,7 @@ pub fn start(walk: &Arc<Walk>, asked: Asked<'_>) -> Result<Start> {
             .is_some_and(|cursor| began_by(cursor, &next))
     {
         Some(format!(
-            "the table's initial export ended before the folder {next} was opened"
+            "the table's first folders are gone or left out, as its initial export ended before {next} was opened"
         ))
     } else if let Some(from) = asked.from
         && walk.is_purged(from)?

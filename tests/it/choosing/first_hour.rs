@@ -66,7 +66,7 @@ fn tables_lists_the_source_and_the_columns_of_one() {
 
 #[test]
 fn settings_file_of_the_manual_works_on_the_sample() {
-    let page = include_str!("../../../docs/choosing.md");
+    let page = include_str!("../../../docs/reference/restrictions.md");
     let (_, rest) = page.split_once("```toml\n").unwrap();
     let mut s = Scene::sqlite();
     s.configure(rest.split("```").next().unwrap());

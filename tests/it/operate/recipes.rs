@@ -1,11 +1,11 @@
-//! Follows the recipes of `docs/runbook.md`, with the commands as they stand there.
+//! Follows the recipes of `docs/guides/on-call.md`, with the commands as they stand there.
 
 use super::news;
 use crate::support::{Lake, Table, folder, key, on_each_target};
 
 /// The arguments of each `tidemark` command in the code blocks of a section.
 fn commands(heading: &str) -> Vec<&'static str> {
-    let runbook = include_str!("../../../docs/runbook.md");
+    let runbook = include_str!("../../../docs/guides/on-call.md");
     let (_, rest) = runbook.split_once(&format!("# {heading}\n")).unwrap();
     let section = rest.split("\n#").next().unwrap();
     let lines = section.split("```").skip(1).step_by(2).flat_map(str::lines);

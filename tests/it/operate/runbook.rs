@@ -1,4 +1,4 @@
-//! Breaks something for each kind of error in `docs/runbook.md`, and then does what the remedy says.
+//! Breaks something for each kind of error in `docs/reference/health.md`, and then does what the remedy says.
 //!
 //! The kinds that end in a reload are in `reload`, and floods and misaligned rows in `quarantine`.
 
@@ -42,10 +42,10 @@ fn one_row(s: &Scene, t: &Table) {
 }
 
 #[test]
-fn runbook_has_a_section_for_each_kind_that_reaches_a_user() {
-    let (source, runbook) = (
+fn manual_has_a_row_for_each_kind_that_reaches_a_user() {
+    let (source, manual) = (
         include_str!("../../../src/error.rs"),
-        include_str!("../../../docs/runbook.md"),
+        include_str!("../../../docs/reference/health.md"),
     );
     let variants = source
         .lines()
@@ -55,25 +55,15 @@ fn runbook_has_a_section_for_each_kind_that_reaches_a_user() {
     let kinds: Vec<_> = variants
         .filter_map(|line| line.trim().strip_suffix(','))
         .map(str::to_lowercase)
+        // These are always answered inside the engine.
         .filter(|kind| !["cancelled", "conflict", "waiting"].contains(&kind.as_str()))
         .collect();
-    let sections: Vec<_> = runbook
-        .lines()
-        .filter(|line| line.starts_with("## `"))
-        .map(|line| line.replace('_', ""))
-        .collect();
+    let (_, errors) = manual.split_once("## Errors").unwrap();
+    let first_cells = errors.lines().filter_map(|row| row.split('|').nth(1));
+    let listed = String::from_iter(first_cells).replace('_', "");
     assert!(kinds.len() > 15);
-    // These are always answered inside the engine.
-    for kind in kinds
-        .iter()
-        .filter(|kind| !["cancelled", "conflict", "waiting"].contains(&kind.as_str()))
-    {
-        assert!(
-            sections
-                .iter()
-                .any(|section| section.contains(&format!("`{kind}`"))),
-            "{kind}"
-        );
+    for kind in kinds {
+        assert!(listed.contains(&format!("`{kind}`")), "{kind}");
     }
 }
 

@@ -169,7 +169,7 @@ impl Story {
         })
     }
 
-    /// The table after the first folders, straight from the rule in `docs/tables.md`.
+    /// The table after the first folders, straight from the rule in `docs/reference/tables.md`.
     pub fn expected(&self, folders: usize, hard: bool) -> Rows {
         let row = |(n, changes): (u64, Vec<&Change>)| {
             let (upserts, deletes): (Vec<&Change>, Vec<&Change>) =
