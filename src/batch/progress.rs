@@ -16,6 +16,8 @@ pub struct Progress {
     pub partial: bool,
     /// The rows and the cursor are those of an old table that is being adopted.
     pub is_adopted: bool,
+    /// The batch has changes from beyond the cursor, since a long load is sorted.
+    pub runs_ahead: bool,
     /// How many live rows the source holds at the cursor, if it knows.
     pub live_rows: Option<u64>,
     /// The wrapping sum of `key_hash` over those rows. It shows a loss that a doubled row hides in the count.

@@ -40,7 +40,7 @@ pub fn ask(risks: &[Risk]) -> Result<()> {
 }
 
 /// This command as a shell takes it, without any secret.
-pub fn command_with_yes() -> String {
+fn command_with_yes() -> String {
     let word = |arg: std::ffi::OsString| {
         let arg = arg.to_string_lossy();
         let value = arg

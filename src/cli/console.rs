@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::printer::{Printer, WRONG_CALL};
-use super::{ask, show};
+use super::show;
 use crate::commands::Parts;
 use crate::error::Result;
 use crate::sync::{Engine, Operator, Report, Run, TableReport};
@@ -31,11 +31,6 @@ impl Console<'_> {
             .print(&report, show::report, report.needs_attention());
         let _ = std::io::stderr().write_all(show::troubles(&report).as_bytes());
         if report.tables.iter().any(|table| table.lacks_consent) {
-            let _ = writeln!(
-                std::io::stderr(),
-                "To go on, run: {}",
-                ask::command_with_yes()
-            );
             return Ok(WRONG_CALL);
         }
         Ok(if report.has_wrong_settings {

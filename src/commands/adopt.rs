@@ -36,7 +36,7 @@ enum Verdict {
     /// It has all of its old table, and only the folders are left to read.
     Followed,
     HasNoOldTable,
-    IsWhole,
+    IsLoaded,
 }
 
 /// Adopts the tables that `run` is narrowed to, or all that have an old one.
@@ -60,7 +60,7 @@ pub fn adopt(engine: &Engine, adopt: &Adopt, run: Run<'_>) -> Result<Report> {
         old: &old,
     };
     let (mut old_tables, mut begun, mut reports) = (OldTables::new(), Vec::new(), Vec::new());
-    let (mut without, mut whole, is_named) = (Vec::new(), Vec::new(), !run.only.is_empty());
+    let (mut without, mut loaded, is_named) = (Vec::new(), Vec::new(), !run.only.is_empty());
     for table in discovery
         .tables
         .iter()
@@ -81,14 +81,14 @@ pub fn adopt(engine: &Engine, adopt: &Adopt, run: Run<'_>) -> Result<Report> {
                 continue;
             }
             Ok(Verdict::HasNoOldTable) if !is_named => without.push(name.as_str()),
-            Ok(Verdict::IsWhole) if !is_named => whole.push(name.as_str()),
+            Ok(Verdict::IsLoaded) if !is_named => loaded.push(name.as_str()),
             Ok(Verdict::HasNoOldTable) => report.stop(no_old_table(
                 &format!("`{}`", database.object(name.as_str()).name),
                 &database,
             )),
-            Ok(Verdict::IsWhole) => report.stop(Kind::Name.error(
-                "the table is whole, so an old one has nothing to add",
-                format!("To start it anew, first run `tidemark forget {name} --drop`."),
+            Ok(Verdict::IsLoaded) => report.stop(Kind::Name.error(
+                "the table is loaded already, and an old one can only complete a partial load",
+                start_anew(name.as_str()),
             )),
             Err(error) => report.stop(error),
         }
@@ -110,7 +110,7 @@ pub fn adopt(engine: &Engine, adopt: &Adopt, run: Run<'_>) -> Result<Report> {
             old_tables: Some(&old_tables),
             ..run
         })?;
-    } else if reports.is_empty() && whole.is_empty() {
+    } else if reports.is_empty() && loaded.is_empty() {
         report.error = Some(no_old_table("for any selected table", &database));
     }
     for table in &mut report.tables {
@@ -123,13 +123,25 @@ pub fn adopt(engine: &Engine, adopt: &Adopt, run: Run<'_>) -> Result<Report> {
     report.tables.extend(reports);
     report.warnings.extend(clearance.warnings);
     report.warnings.extend(left_behind);
-    for (names, why) in [(without, "have no old table"), (whole, "are whole already")] {
-        report.warnings.extend(
-            (!names.is_empty())
-                .then(|| format!("these {why}, and are not adopted: {}", names.join(", "))),
-        );
+    if !without.is_empty() {
+        let names = without.join(", ");
+        report.warnings.push(format!(
+            "these have no old table, and are not adopted: {names}"
+        ));
+    }
+    if !loaded.is_empty() {
+        let (names, remedy) = (loaded.join(", "), start_anew("TABLE"));
+        report.warnings.push(format!(
+            "these are loaded already, and are not adopted: {names}. {remedy}"
+        ));
     }
     Ok(report)
+}
+
+fn start_anew(table: &str) -> String {
+    format!(
+        "To start anew from the old table, first run `tidemark forget {table} --drop`, which drops the history too."
+    )
 }
 
 /// Warnings of what another target of Tidemark's has, and no adoption brings along.
@@ -183,7 +195,7 @@ impl Adopter<'_> {
         {
             return Ok(Verdict::Followed);
         } else if state.is_loaded() && !state.problems.gaps.is_partial() {
-            return Ok(Verdict::IsWhole);
+            return Ok(Verdict::IsLoaded);
         }
         let found = self
             .database
@@ -324,9 +336,12 @@ impl Adopter<'_> {
             Some(_) => {}
         }
         old.reach.check(&oldest, self.adopt.as_of)?;
-        if old.outline().rows == 0 && state.stats.rows > 0 && self.adopt.as_of.is_none() {
+        // A loader's log speaks for all its tables, also for one that it has never filled.
+        let is_vouched_for =
+            self.adopt.as_of.is_some() || (old.own.is_some() && state.stats.rows == 0);
+        if old.outline().rows == 0 && !is_vouched_for {
             return Err(Kind::Empty.error(
-                "the old table is empty, though the lake has rows of it",
+                "the old table is empty, so nothing shows that it has the rows of the purged folders",
                 "Check `--from-schema` and `--prefix`. If the table had no row before the lake begins, say so with `--as-of`.",
             ));
         }

@@ -314,7 +314,8 @@ fn cells_of(text: &EntryText) -> Option<serde_json::Map<String, serde_json::Valu
 /// What to do about so many entries of a table, of which some have cells for `replay`.
 pub fn how_to_clear(table: &str, replayable: u64, all: u64) -> String {
     let replay = format!(
-        "Mend the records, or set `types` for the table and run `tidemark quarantine replay {table}`."
+        "Mend the records, or set `types` for the table and run `tidemark quarantine replay {table}`. \
+         An entry that outlasts its record's next version is for the history; `tidemark quarantine drop` does without it."
     );
     let reload = format!(
         "A row that is misaligned or has lost its text cannot be replayed: mend its file and run \

@@ -11,8 +11,9 @@ use crate::schema::TableName;
 use crate::sync::check::{
     DigestCheck, Findings, Mode, Occasion, Reconciler, compare_with_source, why_not_reconciled,
 };
-use crate::sync::{Discovery, Engine, Operator};
+use crate::sync::{Discovery, Engine, Operator, change_table};
 use crate::table::{Action, Lack};
+use crate::words::counted;
 
 pub fn verify(
     engine: &Engine,
@@ -38,6 +39,9 @@ pub fn verify(
             None => format!("against the source: {}", findings.summary()),
         };
         session.audit(Action::Verify, &[(Some(name.clone()), detail)])?;
+        if findings.error.is_none() {
+            note_differences(session, findings)?;
+        }
         let check = DigestCheck {
             session,
             table: &name,
@@ -48,10 +52,11 @@ pub fn verify(
         findings.join(check.run()?.ok_or_else(|| out_of_time("verify"))?);
         let state = session.inspect_one(&name)?.state;
         // Differences have their counts, so only another gap is an error.
+        let is_counted = |lack: &Lack| lack.is_edit() || *lack == Lack::Unverified;
         let gap = state
             .problems
             .gaps
-            .first(|lack| !lack.is_edit() || findings.differences() <= findings.repaired);
+            .first(|lack| !is_counted(lack) || findings.differences() <= findings.repaired);
         // A table that has stopped at lost folders is right only as of its cursor, and cannot go on.
         let stop = state
             .problems
@@ -60,6 +65,41 @@ pub fn verify(
             .filter(|it| it.kind == Kind::Purged);
         let problem = gap.map(|gap| &gap.problem).or(stop);
         findings.error = findings.error.take().or(problem.map(Problem::error));
+        Ok(())
+    })
+}
+
+/// A table that is known to differ from its source must not go on as `ok`.
+fn note_differences(session: &Session, findings: &Findings) -> Result<()> {
+    let (name, left) = (
+        &findings.name,
+        findings.differences().saturating_sub(findings.repaired),
+    );
+    let state = session.inspect_one(name)?.state;
+    let has_gap = state
+        .problems
+        .gaps
+        .all()
+        .any(|it| it.lack == Lack::Unverified);
+    // A purge takes the evidence of a difference away, and not the difference.
+    let is_mended = findings.repaired > 0 || findings.unjudged.count == 0;
+    if left == 0 && !(has_gap && is_mended) {
+        return Ok(());
+    }
+    change_table(session, name, |_, plan| {
+        let gaps = &mut plan.after.problems.gaps;
+        if left == 0 {
+            gaps.close(|lack| *lack == Lack::Unverified);
+        } else {
+            let error = Kind::Source.error(
+                format!(
+                    "the table differs from its source in {}",
+                    counted(left, "row")
+                ),
+                format!("Run `tidemark verify {name} --repair`. If the source has lost them since, accept that with `tidemark reload {name} --force`."),
+            );
+            gaps.replace(Lack::Unverified, error, &findings.keys(), plan.stamp);
+        }
         Ok(())
     })
 }

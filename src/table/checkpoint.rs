@@ -57,6 +57,10 @@ impl TableState {
         if batch.records() > 0 || progress.read_status != ReadStatus::More || has_moved {
             self.resume();
         }
+        if is_main {
+            self.problems.runs_ahead = progress.read_status == ReadStatus::More
+                && (self.problems.runs_ahead || progress.runs_ahead);
+        }
         self.privacy
             .companies
             .add(&batch.companies.named, &self.settings);

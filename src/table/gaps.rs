@@ -46,6 +46,8 @@ pub enum Lack {
     /// Rows are not as their digests say that they were written.
     Edited,
     EditedHistory,
+    /// The rows match their digests, and differ from what the source now says of the same changes.
+    Unverified,
     /// The table differs from the application, and that could not be repaired.
     Unreconciled,
     /// The identity cannot be shown to read these columns in clear.
@@ -79,6 +81,7 @@ impl Lack {
             Self::ChangedByHand | Self::RemovedByHand | Self::Edited | Self::EditedHistory => {
                 "changed_by_hand"
             }
+            Self::Unverified => "unverified",
             Self::Unreconciled => "unreconciled",
             Self::Secured(_) => "secured_column",
             Self::MissingRows | Self::Adopting => "missing_rows",
@@ -100,7 +103,7 @@ impl Lack {
             | Self::ChangedByHand
             | Self::RemovedByHand
             | Self::Adopting => 2,
-            Self::MissingRows | Self::Edited | Self::Unreconciled => 3,
+            Self::MissingRows | Self::Edited | Self::Unverified | Self::Unreconciled => 3,
             Self::Backfill(_)
             | Self::Labels
             | Self::Secured(_)
@@ -144,6 +147,7 @@ impl Lack {
                 self,
                 Self::Backfill(WiderThan(_) | NarrowerThan(_) | ParentMoved)
                     | Self::Edited
+                    | Self::Unverified
                     | Self::Unreconciled
                     | Self::StaleRefills { are_unjudged: true }
             )

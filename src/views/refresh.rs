@@ -75,7 +75,7 @@ pub fn refresh(
                 .filter(|it| it.body.is_none() && refused.iter().all(|(name, _)| *name != it.name));
             outcome.warnings.extend(dropped.map(|it| {
                 format!(
-                    "view {} is dropped, as the settings no longer have it",
+                    "view {} is dropped, as the settings no longer have it. It comes back with its section and its table",
                     it.name
                 )
             }));

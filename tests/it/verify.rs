@@ -70,6 +70,29 @@ fn missing_extra_and_differing_rows_are_listed_and_their_repair_reaches_the_feed
 }
 
 #[test]
+fn difference_from_the_source_needs_attention_until_it_is_mended() {
+    for remedy in ["verify --repair", "reload t"] {
+        on_each_target(|s| {
+            let t = Table::plain();
+            s.lake.add(1, &t, &[t.upsert(1, 1, &["a"])]);
+            s.lake.add(2, &t, &[]);
+            s.sync();
+            // The file changes long after it was read, which no sync looks for.
+            let late = [1, 2].map(|n| t.upsert(n, 1, &["a"]));
+            s.lake.add(1, &t, &late);
+            s.lake.open(3);
+            assert_eq!(counts(&first_table(s, "verify", 1)), [1, 0, 0, 0]);
+            let status = first_table(s, "status", 1);
+            assert_eq!(status["gaps"][0]["kind"], "unverified");
+            assert!(status["verified_utc"].is_null());
+            s.run(remedy, 0);
+            s.run("status", 0);
+            assert_eq!(s.rows("t").len(), 2);
+        });
+    }
+}
+
+#[test]
 fn smallest_change_of_each_type_is_found() {
     on_each_target(|s| {
         let t = Table::new(

@@ -81,6 +81,12 @@ impl Session {
                 return Ok(());
             }
             self.check_server()?;
+            let mut of_older_format = Vec::new();
+            if format.is_some_and(|it| it < FORMAT) {
+                of_older_format = self.saves_of_older_profiles()?;
+                of_older_format.push(self.dialect.trust_held_tokens());
+            }
+
             let outcome = self.redefining(|how| {
                 let ddl = schemas
                     .iter()
@@ -91,9 +97,8 @@ impl Session {
                     commands.push(Command::Fence(state));
                     commands.extend(gaps.into_iter().map(Command::Run));
                 }
-                if format.is_some_and(|it| it < FORMAT) {
-                    commands.push(Command::Run(self.dialect.trust_held_tokens()));
-                }
+                commands.extend(of_older_format.iter().cloned().map(Command::Run));
+
                 commands.push(Command::Run(self.dialect.set_format(format, FORMAT)));
                 self.connection.write(&commands)
             });

@@ -2,7 +2,9 @@
 
 mod ddl;
 mod install;
+mod older_profiles;
 mod older_states;
 mod scan_marks;
 
 pub use install::FORMAT;
+pub use older_profiles::migrated_profile;

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::metadata::MetadataKey;
+use crate::destination::migrate::migrated_profile;
 use crate::destination::session::Session;
+use crate::destination::{Dialect, Statement};
 use crate::error::Result;
 use crate::settings::{Allowance, Remembered};
 
@@ -37,6 +39,12 @@ impl Profile {
         session.save(&[Self::key(&self.source).row(self)])
     }
 
+    /// For a transaction that spans schemas.
+    pub fn saving(&self, dialect: Dialect, schema: &str) -> [Statement; 2] {
+        let content = serde_json::json!(self).to_string();
+        dialect.save_mark(schema, &Self::key(&self.source).name, &content)
+    }
+
     pub fn allowance(&self) -> Result<Allowance> {
         self.settings.allowance()
     }
@@ -48,21 +56,22 @@ pub struct Profiles(BTreeMap<String, Result<Profile>>);
 
 impl Profiles {
     /// Takes in a row of `_rep.marks`, if it is a profile's.
-    pub(super) fn add(&mut self, name: &str, content: &str) {
+    pub(super) fn add(&mut self, format: i64, name: &str, content: &str) {
         if name.starts_with(PREFIX) {
-            self.0.insert(name.to_owned(), Profile::read(content));
+            let profile = Profile::read(content).map(|it| migrated_profile(format, it));
+            self.0.insert(name.to_owned(), profile);
         }
     }
 
     /// Those of every schema, by the schema's name in lower case.
     pub fn of_target(session: &Session) -> Result<BTreeMap<String, Self>> {
         let mut all = BTreeMap::<_, Self>::new();
-        if session.format()?.is_some() {
+        if let Some(format) = session.format()? {
             let query = session.dialect.marks_of_all_schemas(PREFIX);
             for [schema, name, content] in
                 session.rows(query, |row| [0, 1, 2].map(|at| row[at].to_string()))?
             {
-                all.entry(schema).or_default().add(&name, &content);
+                all.entry(schema).or_default().add(format, &name, &content);
             }
         }
         Ok(all)
@@ -72,10 +81,12 @@ impl Profiles {
         self.0.get(&Profile::key(source).name).cloned().transpose()
     }
 
+    pub fn readable(&self) -> impl Iterator<Item = &Profile> {
+        self.0.values().flatten()
+    }
+
     pub fn named(&self, name: &str) -> Option<Profile> {
-        self.0
-            .values()
-            .flatten()
+        self.readable()
             .find(|it| it.settings.profile.as_deref() == Some(name))
             .cloned()
     }

@@ -105,7 +105,7 @@ impl Session {
                 Part::States => found.states.extend([state_row::read(row)]),
                 Part::Metadata => {
                     let (name, content) = (row[0].to_string(), row[1].to_string());
-                    found.profiles.add(&name, &content);
+                    found.profiles.add(format, &name, &content);
                     found.metadata.0.insert(name, content);
                 }
                 Part::Catalogue => add_to_catalogue(&mut found.catalogue, Detail::Indexes, row),

@@ -95,6 +95,13 @@ impl Mapping {
                 "Check `--from-schema` and `--prefix`.",
             ));
         }
+        let is_of_export = position(&export.columns, "IsDeleted").is_some();
+        if own.is_none() && !is_of_export && find("IsDeleted").is_some() {
+            return Err(Kind::Schema.error(
+                "the old table has a column `IsDeleted` that the export lacks, so its deleted rows may pass for live",
+                format!("Adopt a view without that column, in which `{IS_DELETE}` is 1 for deleted rows."),
+            ));
+        }
         // Only FastTrack stores guids as text.
         let is_fasttrack =
             own.is_none() && find(ID).is_some_and(|it| it.type_name.contains("char"));

@@ -1,8 +1,13 @@
 //! One version of a Delta table through delta_kernel: its columns and its files.
 
+use std::collections::HashMap;
 use std::num::NonZero;
 use std::sync::Arc;
 
+use delta_kernel::arrow::array::{Array, AsArray};
+use delta_kernel::arrow::util::display::array_value_to_string;
+use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::engine_data::FilteredEngineData;
 use delta_kernel::scan::Scan;
 use delta_kernel::scan::state::ScanFile;
 use delta_kernel::schema::{
@@ -114,9 +119,11 @@ impl DeltaTable {
 
     fn list_files(&self) -> Result<Vec<DataFile>, KernelError> {
         let scan = self.snapshot.clone().scan_builder().build()?;
-        let mut found = Vec::new();
+        let (mut found, mut vectors) = (Vec::new(), HashMap::new());
         for metadata in scan.scan_metadata(&self.engine)? {
-            found = metadata?
+            let metadata = metadata?;
+            add_vector_ids(&metadata.scan_files, &mut vectors)?;
+            found = metadata
                 .visit_scan_files(found, |found: &mut Vec<ScanFile>, file| found.push(file))?;
         }
         found.sort_by(|a, b| (a.modification_time, &a.path).cmp(&(b.modification_time, &b.path)));
@@ -126,8 +133,8 @@ impl DeltaTable {
             // is never used.
             file.transform = None;
             // Cursors hold this id, so its spelling must never change.
-            let id = digest(&match file.dv_info.cardinality()? {
-                Some(deleted_rows) => format!("{} Some({deleted_rows})", file.path),
+            let id = digest(&match vectors.get(&file.path) {
+                Some(vector) => format!("{} {vector}", file.path),
                 None => format!("{} None", file.path),
             });
             files.push(DataFile { id, file });
@@ -222,6 +229,36 @@ impl DeltaTable {
             .with_schema(schema)
             .build()
     }
+}
+
+/// The id of each file's deletion vector, by the file's path. Two vectors of one size may hide other rows, and
+/// the kernel's own listing gives only the size.
+fn add_vector_ids(
+    files: &FilteredEngineData,
+    ids: &mut HashMap<String, String>,
+) -> Result<(), KernelError> {
+    let data = files.data().any_ref().downcast_ref::<ArrowEngineData>();
+    let batch = data
+        .ok_or(KernelError::engine_data_type("Arrow"))?
+        .record_batch();
+    let (Some(paths), Some(vectors)) = (
+        batch.column_by_name("path"),
+        batch.column_by_name("deletionVector"),
+    ) else {
+        return Err(KernelError::missing_column("deletionVector"));
+    };
+    let is_selected = |row: &usize| files.selection_vector().get(*row) != Some(&false);
+    for row in (0..batch.num_rows()).filter(is_selected) {
+        if vectors.is_valid(row) {
+            let mut id = String::new();
+            for part in ["pathOrInlineDv", "offset"] {
+                let cells = vectors.as_struct().column_by_name(part);
+                id += &array_value_to_string(cells.ok_or(KernelError::missing_column(part))?, row)?;
+            }
+            ids.insert(array_value_to_string(paths, row)?, id);
+        }
+    }
+    Ok(())
 }
 
 /// A type without a counterpart is kept as text.

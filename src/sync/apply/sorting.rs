@@ -179,7 +179,10 @@ impl Stretch {
                 part.changes = std::mem::take(&mut batch.changes);
                 part.rows = batch.rows.take();
 
-                part.progress = self.from.clone();
+                part.progress = Progress {
+                    runs_ahead: true,
+                    ..self.from.clone()
+                };
                 _ = apply(part)?;
             }
             sorted.move_next_to(&mut batch).map_err(failure)?;

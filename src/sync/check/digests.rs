@@ -242,10 +242,12 @@ impl DigestCheck<'_> {
                 );
             }
         }
-        let (is_sound, proof) = (
-            progress.rows.count + progress.versions.count == 0,
-            &mut plan.after.proof,
-        );
+        // An edit explains a difference from the source, and one cause is told once.
+        gaps.close(|lack| *lack == Lack::Unverified && progress.rows.count > 0);
+        let is_sound = progress.rows.count + progress.versions.count == 0
+            && gaps.first(|lack| *lack == Lack::Unverified).is_none();
+        let proof = &mut plan.after.proof;
+
         let proven = is_sound.then_some(progress.began).or(proof.digests.proven);
         (proof.digests, proof.unfolded) = (
             LastCheck {

@@ -71,7 +71,8 @@ fn check_ready<'t>(discovery: &Discovery, table: &'t OpenTable) -> Result<&'t Cu
     }
     let is_between_states = match state.phase {
         Phase::Following(ReadStatus::More) => {
-            discovery.source.capabilities(&state.name)?.order != Order::Versioned
+            state.problems.runs_ahead
+                || discovery.source.capabilities(&state.name)?.order != Order::Versioned
         }
         Phase::Following(_) => state.maintenance.changes_rows(),
         _ => true,

@@ -217,7 +217,8 @@ impl Definer<'_> {
         match cause.kind {
             Kind::Settings if has_consent => cause.kind = Kind::Schema,
             Kind::Settings => {
-                cause.remedy = "Run `tidemark sync --yes` with the same settings.".into()
+                cause.remedy = "Run `tidemark sync --yes` with the same settings. To keep the values of a column, select it \
+                    again first; to keep all companies of a ledger table, give its section `companies = [\"*\"]`.".into()
             }
             Kind::Schema | Kind::Name => {}
             _ => return Err(cause),

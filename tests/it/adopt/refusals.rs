@@ -53,8 +53,9 @@ fn partial_table_is_completed_and_a_whole_one_refused() {
         s.run(ADOPT, 0);
         assert_eq!(s.live("t", "name"), ["a", "c"]);
         assert_whole(s);
-        s.run(&format!("{ADOPT} t"), 1).says(&["is whole"]);
-        s.run(ADOPT, 0).says(&["whole already"]);
+        s.run(&format!("{ADOPT} t"), 1).says(&["is loaded already"]);
+        s.run(ADOPT, 0)
+            .says(&["loaded already", "forget TABLE --drop"]);
         s.run("reload t", 1);
         s.run("verify --repair", 0);
         assert_eq!(s.live("t", "name"), ["a", "c"]);
@@ -116,6 +117,18 @@ fn missing_column_is_a_gap_and_no_filter_goes_by_it() {
 }
 
 #[test]
+fn delete_flag_of_another_name_is_refused() {
+    on_each_target(|s| {
+        s.lake.add(OLDEST, &table(), &[]);
+        create_old(s);
+        add_old(s, &[(1, 1, IN_THE_LAKE, "a")]);
+        s.query("ALTER TABLE {s}old_t ADD IsDeleted bit");
+        s.run(ADOPT, 1).says(&["`IsDeleted` that the export lacks"]);
+        assert!(!s.has_table("t"));
+    });
+}
+
+#[test]
 fn unreadable_type_is_an_error_and_a_bad_row_is_quarantined() {
     on_each_target(|s| {
         s.lake.add(OLDEST, &table().with("photo:string"), &[]);
@@ -167,7 +180,7 @@ fn log_proves_nothing_for_an_empty_table_or_past_a_failed_folder_that_is_gone() 
         s.lake.add(OLDEST, &table(), &[line(3, 30, "c")]);
         s.lake.add(OLDEST + 2, &table(), &[]);
         let _ = std::fs::remove_dir_all(s.lake.root.join(folder(OLDEST + 1)));
-        s.run("sync", 1);
+
         create_old(s);
         let log = "old_DataverseToSQLPipelineProcessingLog";
         create(
@@ -184,6 +197,9 @@ fn log_proves_nothing_for_an_empty_table_or_past_a_failed_folder_that_is_gone() 
         add(OLDEST, 1);
         add(OLDEST + 2, 0);
         s.run(ADOPT, 1).says(&["the old table is empty"]);
+        s.run("sync", 1);
+        s.run(ADOPT, 1).says(&["the old table is empty"]);
+
         s.run(
             &format!("adopt t --prefix stage_ --as-of {}", folder(OLDEST)),
             1,

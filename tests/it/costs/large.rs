@@ -113,6 +113,15 @@ fn sorted_load_survives_kills_and_a_lack_of_temporary_files() {
             std::thread::sleep(lifetime);
             sync.kill().unwrap();
             sync.wait().unwrap();
+            // The stored rows may be ahead of the cursor, which must not pass for a difference.
+            let checked = s.command(&["verify", "--repair", "--json"]).output();
+            let checked: serde_json::Value =
+                serde_json::from_slice(&checked.unwrap().stdout).unwrap();
+            assert_eq!(
+                checked["tables"][0]["repaired"].as_u64().unwrap_or(0),
+                0,
+                "{checked}"
+            );
         }
         s.sync();
         s.set("TMPDIR", s.path("").display());

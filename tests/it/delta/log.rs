@@ -130,6 +130,21 @@ fn vector_that_has_grown_costs_only_the_rows_that_changed_and_still_shows_a_loss
 
 #[test]
 #[ignore = "needs Python: run scripts/test"]
+fn vector_that_hides_other_rows_of_the_same_number_is_followed() {
+    for inline in [false, true] {
+        with_delta(|s, d| {
+            create_with_vectors(d);
+            for (hidden, live) in [(1, ["b", "c", "d"]), (2, ["a", "c", "d"])] {
+                d.order("mask", json!({"keys": [key(hidden)], "inline": inline}));
+                s.sync();
+                assert_eq!(s.live("t", "name"), live);
+            }
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs Python: run scripts/test"]
 fn file_outside_the_tables_folder_is_refused_and_not_fetched() {
     with_delta(|s, d| {
         let (source, elsewhere) = (Blobs::serve(&s.lake.root), Blobs::serve(&s.lake.root));

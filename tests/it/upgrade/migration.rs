@@ -1,4 +1,4 @@
-//! What the migration has to rewrite: the quiet cursors of format 1, and a half-applied mask of format 2.
+//! What the migration has to rewrite: the quiet cursors of format 1; a half-applied mask and the remembered flags of format 2.
 
 use super::{dump, fixture, released, write_fixture};
 use crate::choosing::{KEY, hash};
@@ -109,6 +109,41 @@ const HALF_MASKED: Case = Case {
     },
 };
 
+/// The last command of the release had flags for that once.
+const ONE_OFF_FLAGS: Case = Case {
+    fixture: "format-2/one-off-flags.sql",
+    release: "0_2",
+    leave: |s, sync| {
+        publish_rows(s, 1, |t| [1, 2].map(|n| t.upsert(n, 1, &["a"])));
+        sync(s, "--exclude-tables secret");
+        sync(s, "--exclude-tables secret --tables t --delete-mode hard");
+    },
+    go_on: |s| {
+        publish_rows(s, 2, |t| [t.delete(1, 2), t.upsert(3, 2, &["b"])]);
+        s.sync();
+        for table in ["t", "u"] {
+            assert_eq!((s.rows(table).len(), s.live(table, "name").len()), (3, 2));
+        }
+        assert!(!s.has_table("secret"));
+    },
+};
+
+fn publish_rows(s: &Scene, n: u32, rows: fn(&Table) -> [String; 2]) {
+    let tables = ["t", "u", "secret"].map(|name| Table::new(name, &["name:string"]));
+    let rows = rows(&tables[0]);
+    let files = ["t/1.csv", "u/1.csv", "secret/1.csv"].map(|path| (path, &rows[..]));
+    s.lake.folder(n, &tables.each_ref(), &files);
+}
+
+#[test]
+fn flags_that_format_2_remembered_hold_for_no_later_command_unless_they_hide() {
+    (ONE_OFF_FLAGS.go_on)(&ONE_OFF_FLAGS.load_fixture());
+    // Here a consumer's read migrates, which remembers no settings of its own.
+    let s = ONE_OFF_FLAGS.load_fixture();
+    s.run("changes t --consumer reader", 0);
+    (ONE_OFF_FLAGS.go_on)(&s);
+}
+
 #[test]
 fn quiet_table_of_format_1_outlives_the_purge_of_the_folders_that_it_passed() {
     (QUIET_CURSOR.go_on)(&QUIET_CURSOR.load_fixture());
@@ -138,4 +173,5 @@ fn row_that_an_older_run_writes_during_the_migration_is_migrated_by_the_next_syn
 fn states_that_the_releases_leave_are_migrated() {
     QUIET_CURSOR.with_the_release();
     HALF_MASKED.with_the_release();
+    ONE_OFF_FLAGS.with_the_release();
 }
