@@ -168,7 +168,7 @@ fn another_source_is_refused_until_the_table_is_reloaded() {
                 .contains("`tidemark reload t`")
         );
         s.run("reload t", 2)
-            .says(&["lacks 3 live rows", "`tidemark reload t --yes`"]);
+            .says(&["lacks 3 live rows", "repeat the `reload` with `--yes`"]);
         assert_eq!(s.live("t", "name").concat(), "abc");
         s.run("reload t --yes", 0);
         assert_eq!(s.live("t", "name"), ["x"]);

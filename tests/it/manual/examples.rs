@@ -42,6 +42,7 @@ impl<'s> Reader<'s> {
         for folder in ["models", "views"] {
             std::fs::create_dir(s.path(folder)).unwrap();
         }
+        std::fs::write(s.path("moved.toml"), "source = 'sample'").unwrap();
         let view = "CREATE VIEW customers AS SELECT accountnum FROM custtable";
         std::fs::write(s.path("views/entity.sql"), view).unwrap();
         std::fs::write(s.path("tidemark-x86_64-unknown-linux-musl"), PROGRAM).unwrap();
@@ -57,7 +58,10 @@ impl<'s> Reader<'s> {
             ("files = ", &format!("{files}files = ")),
             ("EXEC dw.refresh_sales", "SELECT"),
             ("@last", "'2026-01-01'"),
-            ("old.db --from", "old.db --target sqlite:new.db --from"),
+            (
+                "old.db --from",
+                "old.db --config moved.toml --target sqlite:new.db --from",
+            ),
             ("adopt --from", "adopt --database sqlite:old.db --from"),
             (
                 "tidemark sync --watch",

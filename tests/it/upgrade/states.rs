@@ -206,7 +206,7 @@ fn sync_past_the_bad_row(s: &Scene) -> u64 {
     let done = s.command(&["sync", "--json"]).output().unwrap();
     let report: serde_json::Value = serde_json::from_slice(&done.stdout).unwrap();
     let table = &report["tables"][0];
-        // To the releases, a quarantined row was no error.
+    // To the releases, a quarantined row was no error.
     let kind = (s.binary == *BINARY).then_some("quarantined");
     assert_eq!(table["error"]["kind"].as_str(), kind, "{report}");
 
