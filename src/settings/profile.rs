@@ -91,10 +91,14 @@ impl Settings {
 
     /// Whether the table is the root of a family with an `axdb` view, or descends from such a root.
     fn is_joined_in_a_view(&self, name: &TableName) -> bool {
+        let sections = || self.views.iter().filter(|it| it.style == Style::Axdb);
+        if sections().next().is_none() {
+            return false;
+        }
         let has_view = |root: &TableName| {
-            let mut sections = self.views.iter().filter(|it| it.style == Style::Axdb);
-            sections.any(|section| section.tables.selects(root)) && self.tables.selects(root)
+            sections().any(|section| section.tables.selects(root)) && self.tables.selects(root)
         };
+
         let is_root = !self.families.descendants(name).is_empty();
         (is_root && has_view(name)) || self.families.roots_of(name).any(has_view)
     }

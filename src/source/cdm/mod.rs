@@ -8,5 +8,6 @@ mod repeats;
 
 pub use csv::{CsvFile, FileOffset, new_parser};
 pub use model::{
-    Entity, Export, MODEL, Model, Models, OWN_MODELS, OwnModel, export_failed, no_model,
+    Entity, Export, MODEL, Model, Models, OWN_MODELS, OwnModel, SpareBuffers, export_failed,
+    no_model,
 };

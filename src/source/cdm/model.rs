@@ -1,7 +1,7 @@
 //! `model.json`: each table's columns, the state of its initial export, and the files that it names.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -135,7 +135,11 @@ pub struct Models {
     shapes: Arc<Mutex<HashMap<u128, Arc<SourceSchema>>>>,
     /// The lists of attributes in the model that was parsed last.
     last_lists: Arc<Mutex<Vec<Fingerprint>>>,
+    buffers: Arc<Mutex<Weak<SpareBuffers>>>,
 }
+
+/// Fresh memory for a large model costs more than its download.
+pub type SpareBuffers = Mutex<Vec<Vec<u8>>>;
 
 impl Models {
     pub fn new(storage: &Storage) -> Self {
@@ -143,7 +147,16 @@ impl Models {
             storage: storage.clone(),
             shapes: Arc::default(),
             last_lists: Arc::default(),
+            buffers: Arc::default(),
         }
+    }
+
+    /// While anyone holds the result, `read` keeps its buffers for the next model.
+    pub fn keep_buffers(&self) -> Arc<SpareBuffers> {
+        let mut shared = lock(&self.buffers);
+        let kept = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&kept);
+        kept
     }
 
     /// The tables of a model that `keep` wants. A damaged model counts as absent, as others can stand in for it.
@@ -152,8 +165,14 @@ impl Models {
         path: &str,
         keep: impl Fn(&TableName, &[String]) -> bool,
     ) -> Result<Option<Model>> {
-        let document = self.storage.document(path).await?;
-        Ok(document.and_then(|bytes| self.parse(&bytes, keep).ok()))
+        let spare = self.keep_buffers();
+        let buffer = lock(&spare).pop().unwrap_or_default();
+        let Some(bytes) = self.storage.document_in(path, buffer).await? else {
+            return Ok(None);
+        };
+        let model = self.parse(&bytes, keep).ok();
+        lock(&spare).push(bytes);
+        Ok(model)
     }
 
     /// For a model that nothing can stand in for: damage is an error.

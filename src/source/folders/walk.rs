@@ -15,14 +15,14 @@ use crate::error::{Kind, Result, Retry};
 use crate::runtime::{ahead, block_on, lock};
 use crate::schema::{TableName, Time, same_name};
 use crate::settings::Selection;
-use crate::source::cdm::{Entity, Export, MODEL, Model, Models};
+use crate::source::cdm::{Entity, Export, MODEL, Model, Models, SpareBuffers};
 use crate::source::storage::Storage;
 
 /// So many folders are listed before one request checks that no purge has come between.
 const LISTED_AT_ONCE: usize = 512;
 /// A stretch has at most so many folders, and about so many bytes of models.
 const LONGEST_STRETCH: usize = 32;
-const STRETCH_MODEL_BYTES: u64 = 64 << 20;
+const STRETCH_MODEL_BYTES: u64 = 32 << 20;
 
 pub struct Walk {
     pub storage: Storage,
@@ -329,12 +329,15 @@ impl Walk {
             pace,
             passed: 0,
             listed: Vec::new(),
+            _buffers: self.models.keep_buffers(),
         }
     }
 }
 
 pub struct FolderScan<'a> {
     walk: &'a Arc<Walk>,
+    _buffers: Arc<SpareBuffers>,
+
     table: &'a TableName,
     /// Those that are still ahead.
     folders: &'a [String],

@@ -204,6 +204,11 @@ impl Storage {
 
     /// A whole file, if it exists.
     pub async fn document(&self, file: &str) -> Result<Option<Bytes>> {
+        Ok(self.document_in(file, Vec::new()).await?.map(Bytes::from))
+    }
+
+    /// The same, in a buffer that may have held another.
+    pub async fn document_in(&self, file: &str, mut buffer: Vec<u8>) -> Result<Option<Vec<u8>>> {
         let Some(found) = self.get(file, GetOptions::default()).await? else {
             return Ok(None);
         };
@@ -214,7 +219,13 @@ impl Storage {
                 "Check that it is the export's own file, or split the profile.",
             ));
         }
-        Ok(Some(found.bytes().await.map_err(|it| failure(&it))?))
+        buffer.clear();
+        buffer.reserve_exact(found.meta.size as usize);
+        let mut parts = found.into_stream();
+        while let Some(part) = parts.try_next().await.map_err(|it| failure(&it))? {
+            buffer.extend_from_slice(&part);
+        }
+        Ok(Some(buffer))
     }
 
     async fn get(

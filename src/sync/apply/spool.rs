@@ -12,7 +12,8 @@ use crate::batch::{Batch, Change, Content, Rank, Rows};
 use crate::destination::Dialect;
 use crate::schema::Value;
 
-const BUFFER: usize = 32 << 10;
+/// Each of up to 64 runs of a table has one.
+const BUFFER: usize = 16 << 10;
 const UPSERT: i64 = 0;
 const WITHHELD: i64 = 1;
 const DELETE: i64 = 2;
