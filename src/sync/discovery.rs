@@ -484,8 +484,14 @@ impl Discovery {
 
     /// Where a full read of the table would start. `from` is the folder that the user has named.
     pub fn full_read_start(&self, state: &TableState, from: Option<&str>) -> Result<Start> {
-        self.source
-            .start(&state.name, from, state.previous_cursor(&self.identity))
+        let previous = state.previous_cursor(&self.identity);
+        let mut start = self.source.start(&state.name, from, previous)?;
+        // A read under way may be ahead of the table. What only that read has seen is lost with it.
+        let own = state.cursor().filter(|_| state.is_from(&self.identity));
+        if start.joins_previous && previous != own {
+            start.joins_previous = self.source.start(&state.name, from, own)?.joins_previous;
+        }
+        Ok(start)
     }
 
     /// The tables that the source has, and a sync is yet to make.

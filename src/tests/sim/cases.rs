@@ -61,6 +61,29 @@ fn reload_notices_a_folder_that_is_lost_after_it_began() {
     breaks_no_rule(Setup { tables: 3, ..PLAIN }, &events);
 }
 
+#[test]
+fn reload_that_replaces_another_notices_what_only_that_one_had_read() {
+    let reload = |table, from, budget| Reload {
+        table,
+        from,
+        force: true,
+        detach: false,
+        budget,
+    };
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Upsert { table: 2, key: 3 }),
+        Source(Publish),
+        Run(reload(Some(2), From::Folder(0), OneBatch)),
+        Source(Purge { folders: 3 }),
+        Run(reload(None, From::NewestExport, Unlimited)),
+    ];
+    let mut setup = Setup { tables: 3, ..PLAIN };
+    setup.profile.batch_rows = 100;
+    breaks_no_rule(setup, &events);
+}
+
 fn export_again(table: usize) -> Event {
     Source(ExportAgain {
         table,
