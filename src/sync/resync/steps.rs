@@ -235,7 +235,16 @@ impl TableSync<'_> {
         let (mut entries, earlier) = (of(TableSlot::Shadow)?, of(TableSlot::Main)?);
         if read.partial {
             let found: BTreeSet<_> = entries.iter().map(|entry| entry.id).collect();
-            let obsolete = self.obsolete_entries(&earlier, order)?;
+            let mut obsolete = self.obsolete_entries(&earlier, order)?;
+            // New settings give the same row another text, and so another id.
+            let row = |it: &Quarantined| Some((it.key?, it.rank.version?, it.rank.time()));
+            let rows: BTreeSet<_> = entries.iter().filter_map(row).collect();
+            let is_replaced = |it: &&Quarantined| {
+                !found.contains(&it.id) && row(it).is_some_and(|row| rows.contains(&row))
+            };
+            let replaced = earlier.iter().filter(is_replaced);
+            obsolete.cleared.extend(replaced.map(|it| it.id));
+
             let left = obsolete.applied_to(&earlier).into_iter();
             entries.extend(left.filter(|it| !found.contains(&it.id)));
             plan.writes

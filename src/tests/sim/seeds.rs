@@ -56,6 +56,12 @@ fn no_seed_breaks_a_rule() {
     }
 }
 
+/// The seed has a forced reload, a lost folder and a narrower filter over a quarantined row.
+#[test]
+fn partial_read_under_new_settings_keeps_one_entry_for_a_bad_row() {
+    assert_eq!(play(&scenario(17_010)).failure, None);
+}
+
 #[test]
 fn seed_replays_exactly_on_every_layout() {
     let mut layouts = BTreeSet::new();
