@@ -336,7 +336,8 @@ impl Adopter<'_> {
             Some(_) => {}
         }
         old.reach.check(&oldest, self.adopt.as_of)?;
-        // A loader's log speaks for all its tables, also for one that it has never filled.
+        // A loader's log also covers a table that the loader never filled, so it proves nothing of an
+        // empty table. Only the user's word does, or Tidemark's own state while the lake has given no row.
         let is_vouched_for =
             self.adopt.as_of.is_some() || (old.own.is_some() && state.stats.rows == 0);
         if old.outline().rows == 0 && !is_vouched_for {

@@ -81,9 +81,10 @@ fn note_differences(session: &Session, findings: &Findings) -> Result<()> {
         .gaps
         .all()
         .any(|it| it.lack == Lack::Unverified);
-    // A purge takes the evidence of a difference away, and not the difference.
+    // Finding no difference on a purged lake does not end the gap: the rows may just be unjudged now.
     let is_mended = findings.repaired > 0 || findings.unjudged.count == 0;
-    if left == 0 && !(has_gap && is_mended) {
+    let changes_gap = left > 0 || (has_gap && is_mended);
+    if !changes_gap {
         return Ok(());
     }
     change_table(session, name, |_, plan| {

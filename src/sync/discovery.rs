@@ -487,7 +487,7 @@ impl Discovery {
         let previous = state.previous_cursor(&self.identity);
         let mut start = self.source.start(&state.name, from, previous)?;
         // A read under way may be ahead of the table. What only that read has seen is lost with it.
-        let own = state.cursor().filter(|_| state.is_from(&self.identity));
+        let own = state.cursor_in(&self.identity);
         if start.joins_previous && previous != own {
             start.joins_previous = self.source.start(&state.name, from, own)?.joins_previous;
         }

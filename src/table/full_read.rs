@@ -186,7 +186,12 @@ impl TableState {
     pub fn previous_cursor(&self, source: &str) -> Option<&Cursor> {
         let read = self.full_read().filter(|read| read.source == source);
         read.and_then(|read| read.cursor.as_ref())
-            .or(self.cursor().filter(|_| self.is_from(source)))
+            .or(self.cursor_in(source))
+    }
+
+    /// The table's own cursor, unless the table comes from another source.
+    pub fn cursor_in(&self, source: &str) -> Option<&Cursor> {
+        self.cursor().filter(|_| self.is_from(source))
     }
 
     fn fallback(&self, reason: Reason) -> Fallback {

@@ -22,7 +22,6 @@ pub struct Problems {
     pub is_read_in_part: bool,
     /// A sorted first load may have stored changes from beyond the cursor. That ends with the read.
     pub runs_ahead: bool,
-
     /// A forced read has passed over changes of rows that the table had, so adding rows cannot make it whole.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_skipped_changes: bool,

@@ -11,6 +11,7 @@ use crate::destination::session::Session;
 use crate::destination::{Dialect, Statement};
 use crate::error::Result;
 use crate::settings::{Allowance, Remembered};
+use crate::stored_text::to_json;
 
 const PREFIX: &str = "settings ";
 
@@ -41,8 +42,7 @@ impl Profile {
 
     /// For a transaction that spans schemas.
     pub fn saving(&self, dialect: Dialect, schema: &str) -> [Statement; 2] {
-        let content = serde_json::json!(self).to_string();
-        dialect.save_mark(schema, &Self::key(&self.source).name, &content)
+        dialect.save_mark(schema, &Self::key(&self.source).name, &to_json(self))
     }
 
     pub fn allowance(&self) -> Result<Allowance> {

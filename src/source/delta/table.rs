@@ -132,7 +132,7 @@ impl DeltaTable {
             // The transform is dropped to save memory: it has an expression for every column, and
             // is never used.
             file.transform = None;
-            // Cursors hold this id, so its spelling must never change.
+            // Cursors hold this id, so a file is read again if its spelling changes.
             let id = digest(&match vectors.get(&file.path) {
                 Some(vector) => format!("{} {vector}", file.path),
                 None => format!("{} None", file.path),

@@ -336,8 +336,8 @@ impl Walk {
 
 pub struct FolderScan<'a> {
     walk: &'a Arc<Walk>,
+    /// Held so that the models of one scan reuse their buffers.
     _buffers: Arc<SpareBuffers>,
-
     table: &'a TableName,
     /// Those that are still ahead.
     folders: &'a [String],

@@ -243,7 +243,9 @@ impl DigestCheck<'_> {
             }
         }
         // An edit explains a difference from the source, and one cause is told once.
-        gaps.close(|lack| *lack == Lack::Unverified && progress.rows.count > 0);
+        if progress.rows.count > 0 {
+            gaps.close(|lack| *lack == Lack::Unverified);
+        }
         let is_sound = progress.rows.count + progress.versions.count == 0
             && gaps.first(|lack| *lack == Lack::Unverified).is_none();
         let proof = &mut plan.after.proof;
