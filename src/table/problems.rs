@@ -66,7 +66,7 @@ impl TableState {
         self.checkpoint.behind_since.get_or_insert(since);
     }
 
-    /// The table has made progress, so whatever stopped it is past.
+    /// The table has made progress or only waits for another, so it is not stopped any more.
     pub fn resume(&mut self) {
         self.problems.stop = None;
     }

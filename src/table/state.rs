@@ -141,6 +141,11 @@ impl TableState {
         }
     }
 
+    /// Whether a full read has ended, and is held back for the rows that it would delete.
+    pub fn awaits_consent_to_delete(&self) -> bool {
+        self.full_read().is_some_and(|it| it.would_lose.is_some())
+    }
+
     /// Whether rows that are read now have a value for the column. Where they have none, a past
     /// version that is read again keeps its stored value, since the history may be the only copy.
     pub fn is_delivered(&self, structure: &Structure, column: &Column) -> bool {

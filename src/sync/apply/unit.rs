@@ -247,12 +247,19 @@ impl<'u, 'w> Unit<'u, 'w> {
                 } else {
                     format!("it waits for `{awaited}`, with which it is in [group.{group}]")
                 });
+            let mut plan = table.new_plan();
             if matches!(
-                table.task.state.phase,
+                plan.before.phase,
                 Phase::Following(ReadStatus::More | ReadStatus::End)
             ) {
-                let mut plan = table.new_plan();
                 plan.after.wait(table.task.since);
+            }
+            // What stopped the table earlier may be mended by now. If not, it shows when the table reads.
+            if !plan.before.awaits_consent_to_delete() {
+                plan.after.resume();
+            }
+            if plan.after.phase != plan.before.phase || plan.after.problems != plan.before.problems
+            {
                 planned.push((table, plan));
             }
         }

@@ -321,9 +321,8 @@ fn standing_risks(discovery: &Discovery, scope: Scope<'_>) -> Vec<Risk> {
         let Some(state) = discovery.stored.state(&table.name) else {
             continue;
         };
-        let is_held = state
-            .full_read()
-            .is_some_and(|read| read.would_lose.is_some());
+        let is_held = state.awaits_consent_to_delete();
+
         let held = state.problems.stop.iter().filter(|_| is_held);
         let errors = held
             .chain(&state.problems.uncovered)

@@ -3,7 +3,7 @@
 use super::play::play;
 use super::records::Filter;
 use super::scenario::Budget::{OneBatch, Unlimited};
-use super::scenario::Command::{HandOut, Reload, ReloadElsewhere, Repair, Timer};
+use super::scenario::Command::{HandOut, Message, Reload, ReloadElsewhere, Repair, Timer};
 use super::scenario::Event::{self, Configure, Finish, Run, Source, Start};
 use super::scenario::Happening::{
     BadRow, Delete, ExportAgain, LateUpsert, LoseFolder, Publish, Purge, PurgeFiles, Relabel,
@@ -453,6 +453,29 @@ fn filter_removes_no_past_version_for_a_value_that_it_never_got_back() {
         },
         &events,
     );
+}
+
+#[test]
+fn table_that_waits_for_its_group_asks_for_no_consent_that_was_given() {
+    let profile = Profile {
+        history: true,
+        grouped: true,
+        ..PLAIN.profile
+    };
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Publish),
+        purge(3),
+        Configure(Profile {
+            history: false,
+            truncate_and_load: true,
+            answer: Answer::None,
+            ..profile
+        }),
+        Run(Message(1, Unlimited)),
+    ];
+    breaks_no_rule(Setup { profile, ..PLAIN }, &events);
 }
 
 #[test]
