@@ -7,7 +7,7 @@ use crate::schema::{
     Column, HEAD, ID, IS_DELETE, SourceSchema, Structure, Time, Type, VERSION, Value, is_head,
     position, same_name, stored_name,
 };
-use crate::settings::{Mask, TableSettings};
+use crate::settings::{HASH_LENGTH, Mask, TableSettings};
 use crate::table::TableState;
 
 /// The head and `IsDelete` come first in every row.
@@ -44,6 +44,8 @@ pub struct Mapping {
     /// For each of those, the SQL that reads it. None where it is not read.
     pub cells: Vec<Option<String>>,
     pub respellings: Vec<Respelling>,
+    /// The places of the cells that are to be hashed, unless the old table is Tidemark's.
+    pub hashed: Vec<usize>,
     /// The columns that the table stores and the old one lacks.
     pub missing: Vec<String>,
     /// What else the old loader has lost for good, in words.
@@ -161,13 +163,34 @@ impl Mapping {
             };
             losses.push(format!("the old table has '' and 1900-01-01 where the export had NULL, and may have cut long texts. '' counts as an empty cell, and 1900-01-01 {dates}"));
         }
+        let is_hashed = |at: &usize| {
+            let stored = position(&structure.columns, &stored_name(&shape.columns[*at].name));
+            let form = stored.map(|at| settings.stored_form(structure, &structure.columns[at]));
+            own.is_none() && form == Some(Mask::Hash)
+        };
         Ok(Self {
+            hashed: (0..cells.len()).filter(is_hashed).collect(),
             shape,
+
             cells,
             respellings,
             missing,
             losses,
         })
+    }
+
+    /// The hash of a hash would join with nothing, and no check could tell.
+    pub fn check_in_clear(&self, cells: &[Value<'_>]) -> Result<()> {
+        let is_hash =
+            |text: &str| text.len() == HASH_LENGTH && text.bytes().all(|it| it.is_ascii_hexdigit());
+        let has_hash = |at: &&usize| matches!(cells[**at], Value::Text(text) if is_hash(text));
+        let Some(at) = self.hashed.iter().find(has_hash) else {
+            return Ok(());
+        };
+        Err(Kind::Schema.error(
+            format!("the old column `{}` holds hashes already, which its mask would hash again", self.shape.columns[*at].name),
+            "Adopt the table from a backup that has its `_rep` too, or adopt a view without that column.",
+        ))
     }
 }
 

@@ -60,6 +60,7 @@ impl RowSource for OldTable {
                 let (cells, [deleted, key]) = values
                     .split_last_chunk()
                     .unwrap_or((&[], &[Value::Null; 2]));
+                self.mapping.check_in_clear(cells)?;
                 match (part, cells[0].key()) {
                     (Part::Withheld(_), Some(key)) => {
                         let (first, sink) = (cells[CREATED].time(), cells[MODIFIED].time());

@@ -5,7 +5,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::parents::Parents;
-use crate::batch::{Batch, ChildRow, Cursor, ReadStatus, company_column_gone, names_no_company};
+use crate::batch::{
+    Batch, ChildRow, Cursor, Input, ReadStatus, company_column_gone, names_no_company,
+};
 use crate::destination::Session;
 use crate::error::{Interrupt, Result};
 use crate::source::Purpose;
@@ -145,7 +147,9 @@ impl<'a> Gate<'a> {
             });
         }
         let settings = request.settings;
-        if !is_comparison && settings.fails_closed && !settings.filter.companies.is_empty() {
+        let is_screened = matches!(self.batches.input, Input::Screened);
+        let goes_by_company = settings.fails_closed && !settings.filter.companies.is_empty();
+        if goes_by_company && !is_comparison && !is_screened {
             self.check_companies(batch)?;
         }
         Ok(Verdict::Passes)

@@ -1,6 +1,6 @@
 //! A target of Tidemark's moves to another database.
 
-use super::{OLDEST, assert_whole, line, table};
+use super::{ADOPT, OLDEST, add_old, assert_whole, line, table, with_old_table};
 use crate::choosing::companies::{ENTRIES, post};
 use crate::support::db::Row;
 use crate::support::{Scene, Table, folder, key, on_each_target};
@@ -199,5 +199,41 @@ fn ledger_moves_with_the_companies_of_all_journals_and_waits_for_none() {
         s.run(&format!("forget {ENTRIES} --drop --yes"), 0);
         s.run("adopt --prefix old_", 1)
             .says(&["its parent is not known"]);
+    });
+}
+
+#[test]
+fn table_with_companies_and_hashes_moves() {
+    on_each_target(|s| {
+        let t = table().with("dataareaid:string");
+        let settings = "companies = ['demo']\n[mask]\nname = 'hash'";
+        let mut old = Scene::sqlite();
+        old.set("TIDEMARK_SOURCE", s.lake.root.display());
+        for scene in [&mut old, &mut *s] {
+            scene.set("TIDEMARK_MASK_KEY", "a key that both targets have");
+            scene.configure(settings);
+        }
+        let rows = [(1, "demo"), (2, "usmf")].map(|(n, company)| t.upsert(n, 1, &["a", company]));
+        s.lake.add(0, &t, &rows);
+        s.lake.add(OLDEST, &t, &[t.upsert(3, 2, &["c", "demo"])]);
+        old.sync();
+        s.lake.remove(&folder(0));
+        let database = &old.env["TIDEMARK_TARGET"];
+        s.run(&format!("adopt --from-schema dbo --database {database}"), 0);
+        assert_eq!(s.rows("t").len(), 2);
+        assert_eq!(contents(s, "t"), contents(&old, "t"));
+    });
+}
+
+#[test]
+fn hashes_are_not_hashed_again() {
+    on_each_target(|s| {
+        with_old_table(s);
+        add_old(s, &[(4, 4, 0, &"0f".repeat(32))]);
+        s.set("TIDEMARK_MASK_KEY", "a key that is long enough");
+        s.configure("[mask]\nname = 'hash'");
+        s.run(ADOPT, 1).says(&["`name` holds hashes already"]);
+        assert!(!s.rows("t").contains_key(&key(4)));
+        s.run("sync", 1);
     });
 }
