@@ -379,10 +379,7 @@ impl WritePlan {
 
     /// A whole read replaces the table's gaps by its own. A partial read ends only the losses that it has made up for.
     fn settle_gaps(&mut self, read: &FullRead, has_lost_rows: bool) {
-        let is_by_hand = |lack: &Lack| {
-            lack.is_edit() || matches!(lack, Lack::ChangedByHand | Lack::RemovedByHand)
-        };
-        if read.terms.forced && self.after.problems.gaps.first(is_by_hand).is_some() {
+        if read.terms.forced && self.after.problems.gaps.first(Lack::is_by_hand).is_some() {
             self.after.proof.sealing = Some(Sealing::Accepted);
         }
         if read.terms.forced {

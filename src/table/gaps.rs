@@ -26,6 +26,9 @@ pub enum Lack {
     EmptySource,
     /// Someone has dropped the table or a column, or has added rows.
     ChangedByHand,
+    /// The table or a column was gone while all rows had digests, which can show that it is back whole.
+    DroppedByHand,
+
     RemovedByHand,
     /// The table was read from a source that no longer had all of it.
     MissingRows,
@@ -78,9 +81,11 @@ impl Lack {
             Self::NewExport => "new_export",
             Self::LostFile => "lost_file",
             Self::EmptySource => "empty_source",
-            Self::ChangedByHand | Self::RemovedByHand | Self::Edited | Self::EditedHistory => {
-                "changed_by_hand"
-            }
+            Self::ChangedByHand
+            | Self::DroppedByHand
+            | Self::RemovedByHand
+            | Self::Edited
+            | Self::EditedHistory => "changed_by_hand",
             Self::Unverified => "unverified",
             Self::Unreconciled => "unreconciled",
             Self::Secured(_) => "secured_column",
@@ -101,6 +106,7 @@ impl Lack {
             Self::LostFile
             | Self::EmptySource
             | Self::ChangedByHand
+            | Self::DroppedByHand
             | Self::RemovedByHand
             | Self::Adopting => 2,
             Self::MissingRows | Self::Edited | Self::Unverified | Self::Unreconciled => 3,
@@ -118,7 +124,10 @@ impl Lack {
     }
 
     pub fn is_by_hand(&self) -> bool {
-        matches!(self, Self::ChangedByHand | Self::RemovedByHand) || self.is_edit()
+        matches!(
+            self,
+            Self::ChangedByHand | Self::DroppedByHand | Self::RemovedByHand
+        ) || self.is_edit()
     }
 
     /// Whether the table is partial by it.
@@ -134,7 +143,11 @@ impl Lack {
         self.is_missing_rows()
             || matches!(
                 self,
-                Self::FailedExport | Self::NewExport | Self::EmptySource | Self::ChangedByHand
+                Self::FailedExport
+                    | Self::NewExport
+                    | Self::EmptySource
+                    | Self::ChangedByHand
+                    | Self::DroppedByHand
             )
     }
 

@@ -89,7 +89,11 @@ impl TableState {
     pub fn note_damage(&mut self, gone: Error, since: Time) {
         let message = format!("values may be missing, since {}", gone.message);
         let error = Error { message, ..gone };
-        self.problems.gaps.open(Lack::ChangedByHand, error, since);
+        let lack = match self.proof.sealing {
+            None => Lack::DroppedByHand,
+            Some(_) => Lack::ChangedByHand,
+        };
+        self.problems.gaps.open(lack, error, since);
     }
 
     pub fn note_missing_rows(&mut self, since: Time) {

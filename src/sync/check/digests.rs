@@ -121,8 +121,17 @@ impl DigestCheck<'_> {
         let table = self.session.inspect_one(self.table)?;
         let state = &table.state;
         state.made_structure()?;
-        catalogue::check_whole(state, &table.catalogue)
-            .map_err(|error| self.session.unless_moved(state, error))?;
+        if let Err(error) = catalogue::check_whole(state, &table.catalogue) {
+            // No sync may come to a quiet table, so it must not be left to one to store this.
+            change_table(self.session, self.table, |table, plan| {
+                let gone = catalogue::check_whole(&table.state, &table.catalogue).err();
+                plan.after
+                    .note_damage(gone.ok_or_else(conflict)?, plan.stamp);
+                Ok(())
+            })?;
+            return Err(error);
+        }
+
         if state.settings.history && !has_history(&table) {
             return Err(Kind::Schema.error(
                 "the history table was dropped",
@@ -246,6 +255,16 @@ impl DigestCheck<'_> {
         if progress.rows.count > 0 {
             gaps.close(|lack| *lack == Lack::Unverified);
         }
+        // Only a check that began after a drop has seen all that was put back.
+        let dropped = gaps.first(|lack| *lack == Lack::DroppedByHand);
+        if dropped.is_some_and(|gap| gap.since <= progress.began)
+            && progress.rows.count == 0
+            && progress.sealing.is_none()
+            && plan.before.full_read().is_none()
+        {
+            gaps.close_unaccepted(&Lack::DroppedByHand);
+        }
+
         let is_sound = progress.rows.count + progress.versions.count == 0
             && gaps.first(|lack| *lack == Lack::Unverified).is_none();
         let proof = &mut plan.after.proof;

@@ -300,3 +300,36 @@ fn no_key_is_passed_over_between_pages_in_whatever_order_the_server_has_guids() 
         assert_eq!(s.query("SELECT Id FROM {s}t WHERE name IS NOT NULL"), []);
     });
 }
+
+#[test]
+fn dropped_column_that_a_check_finds_in_a_quiet_table_is_stored_as_a_gap() {
+    for command in ["verify", "sync"] {
+        on_each_target(|s| {
+            let t = Table::plain();
+            s.lake.add(1, &t, &[t.upsert(1, 1, &["a"])]);
+            s.sync();
+            s.query("ALTER TABLE {s}t DROP COLUMN name");
+            s.configure("check_every = '1s'");
+            std::thread::sleep(std::time::Duration::from_millis(1100));
+            s.run(command, 1).says(&["`name` is gone"]);
+            assert_ne!(s.state("t")["state"], "ok");
+        });
+    }
+}
+
+#[test]
+fn gap_of_a_dropped_column_ends_only_once_its_values_are_back() {
+    on_each_target(|s| {
+        let t = Table::plain();
+        s.lake.add(1, &t, &[t.upsert(1, 1, &["a"])]);
+        s.sync();
+        s.query("ALTER TABLE {s}t DROP COLUMN name");
+        s.run("verify", 1);
+        s.query("ALTER TABLE {s}t ADD name nvarchar(100)");
+        s.run("verify", 1);
+        assert_eq!(s.state("t")["state"], "attention");
+        s.query("UPDATE {s}t SET name = 'a'");
+        s.run("verify", 0);
+        assert_eq!(s.state("t")["state"], "ok");
+    });
+}
