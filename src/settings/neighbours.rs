@@ -88,7 +88,10 @@ impl Settings {
 
     /// Whether this profile answers for the schema's tables from a source that no profile has. The first one does.
     pub fn takes_orphans(&self) -> bool {
-        !self.has_broken_neighbour
+        // Remembered settings may be used without those of the other profiles of their file.
+        let knows_its_neighbours = self.neighbours.len() >= self.written.beside.len();
+        knows_its_neighbours
+            && !self.has_broken_neighbour
             && self
                 .neighbours
                 .iter()

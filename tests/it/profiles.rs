@@ -377,3 +377,13 @@ fn retention_of_one_profile_leaves_the_quarantine_of_another() {
         s.run("quarantine list --json", 0).says(&["kept"]);
     });
 }
+
+#[test]
+fn status_of_the_whole_target_takes_no_profile_for_gone() {
+    with_both(|s, _| {
+        s.sync();
+        std::fs::remove_file(s.path("tidemark.toml")).unwrap();
+        let status = s.run("status --json", 0).json();
+        assert!(!status.to_string().contains("no profile reads"), "{status}");
+    });
+}
