@@ -152,6 +152,7 @@ fn how_it_comes_back(engine: &Engine, stored: TargetSnapshot, state: &TableState
     if let Some(error) = other_source(state, &discovery.identity) {
         return Err(error);
     }
+    consent::namesake::check(&discovery)?;
     if !discovery.source_tables.contains(name) || discovery.has_left(name) {
         return Err(Health::left_export());
     }

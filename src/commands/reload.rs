@@ -204,7 +204,7 @@ fn terms(
     Ok(ReadTerms {
         is_asked: true,
         forced: reload.force,
-        may_delete: discovery.consent.is_for_all || is_own_start,
+        may_delete: discovery.consent.has_yes(&state.name) || is_own_start,
         is_final,
     })
 }

@@ -11,6 +11,7 @@ use crate::schema::TableName;
 use crate::sync::check::{
     DigestCheck, Findings, Mode, Occasion, Reconciler, compare_with_source, why_not_reconciled,
 };
+use crate::sync::consent::namesake;
 use crate::sync::{Discovery, Engine, Operator, change_table};
 use crate::table::{Action, Lack};
 use crate::words::counted;
@@ -187,6 +188,7 @@ fn each_table(
                 "the target was last synced by an earlier release, which keeps no digests",
             );
         }
+        namesake::check(&discovery)?;
         // After a failure the connection may be lost, so the next table gets another.
         let session = kept
             .take()

@@ -111,6 +111,9 @@ pub trait FolderLog {
     /// The first folder of a new export of the table, if the read up to this cursor has met one.
     fn new_export(&self, cursor: &Cursor) -> Option<String>;
 
+    /// Fails if the source has gone back since this cursor was stored.
+    fn check_not_restored(&self, table: &TableName, cursor: &Cursor) -> Result<()>;
+
     /// The cursor past the folders in which `Source::pending` has just found nothing for the table.
     fn past_quiet(&self, table: &TableName, cursor: &Cursor) -> Option<Progress>;
 

@@ -110,6 +110,7 @@ impl Engine {
                 &mut discovery,
                 session,
                 Scope { only, sources },
+                run.only,
                 run.operator,
             )
         })?;

@@ -19,6 +19,7 @@ pub struct Staleness {
 #[derive(Clone, Copy, Debug)]
 pub enum StaleCause {
     NoSync,
+    Stopped,
     Backlog,
     /// The table is loaded whole, and less often than `max_lag` asks.
     LongInterval,
@@ -39,6 +40,8 @@ impl Staleness {
             .is_none_or(|time| time.age() > max_lag)
         {
             StaleCause::NoSync
+        } else if state.problems.is_stopped() {
+            StaleCause::Stopped
         } else if has_work || state.progress() == Status::Behind {
             StaleCause::Backlog
         } else if state.is_loaded_whole() && state.settings.every > max_lag {
@@ -74,6 +77,7 @@ impl StaleCause {
                 "no sync has run in that time",
                 "Check that the timer runs, or run `tidemark sync`.",
             ),
+            Self::Stopped => ("it is stopped", "Follow the remedy of its error."),
             Self::Backlog => (
                 "there is a backlog",
                 "Let the syncs catch up, or give them more `time_budget`. `tidemark plan` shows the work.",

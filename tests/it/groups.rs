@@ -2,6 +2,7 @@
 
 mod after_sync;
 mod moving;
+mod troubles;
 mod urls;
 
 use crate::support::db::Row;

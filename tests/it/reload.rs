@@ -4,7 +4,7 @@ mod erase;
 mod lakes;
 
 use crate::operate::{abc, first_table, follow_remedy, news};
-use crate::support::{Table, folder, key, on_each_target};
+use crate::support::{Scene, Table, folder, key, on_each_target};
 
 #[test]
 fn unchanged_rows_keep_their_stamps_and_the_users_index_and_view_survive() {
@@ -143,6 +143,63 @@ fn restored_environment_is_followed_down_to_lower_versions_and_past_tombstones()
             assert_eq!(s.live("t", "name"), ["new", "b", "c", "new", "new"]);
         });
     }
+}
+
+#[test]
+fn folder_of_the_same_name_needs_consent_unless_the_first_has_moved() {
+    on_each_target(|s| {
+        let (t, first) = (abc(s), s.lake.root.clone());
+        s.lake.root = s.path("test/lake");
+        s.lake.add(1, &t, &[t.upsert(1, 1, &["x"])]);
+        s.lake.add(2, &t, &[t.upsert(2, 9, &["y"])]);
+        s.set("TIDEMARK_SOURCE", "test/lake");
+        for (command, code) in [
+            ("sync", 2),
+            ("reload t", 2),
+            ("verify --repair", 1),
+            ("forget t --drop", 2),
+        ] {
+            s.run(command, code)
+                .says(&["as if that were the same export"]);
+            assert_eq!(s.live("t", "name").concat(), "abc");
+        }
+        std::fs::create_dir(s.path("moved")).unwrap();
+        std::fs::rename(first, s.path("moved/lake")).unwrap();
+        s.set("TIDEMARK_SOURCE", "moved/lake");
+        s.sync();
+        s.set("TIDEMARK_SOURCE", "test/lake");
+        s.sync_with_consent();
+        assert_eq!(s.live("t", "name").concat(), "ayc");
+    });
+}
+
+#[test]
+fn link_that_is_pointed_at_a_folder_of_the_same_name_needs_consent() {
+    let mut s = Scene::sqlite();
+    let (t, link) = (abc(&s), s.path("link"));
+    s.set("TIDEMARK_SOURCE", "link");
+    std::os::unix::fs::symlink(&s.lake.root, &link).unwrap();
+    s.sync();
+    s.lake.root = s.path("test/lake");
+    s.lake.add(2, &t, &[t.upsert(2, 9, &["y"])]);
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(&s.lake.root, &link).unwrap();
+    s.run("sync", 2).says(&["as if that were the same export"]);
+}
+
+#[test]
+fn truncate_and_load_on_a_purged_lake_names_the_strategy() {
+    on_each_target(|s| {
+        let t = abc(s);
+        s.lake.add(2, &t, &[t.upsert(2, 9, &["y"])]);
+        s.lake.remove(&folder(1));
+        s.configure("strategy = 'truncate-and-load'");
+        s.run("sync", 1).says(&["Take `strategy` out"]);
+        s.run("status", 1).says(&["it is stopped"]);
+        s.configure("");
+        s.sync();
+        assert_eq!(s.live("t", "name").concat(), "ayc");
+    });
 }
 
 #[test]

@@ -182,9 +182,9 @@ impl Inputs {
         given_by: GivenBy,
     ) -> Result<Remembered> {
         let mut top = adding_tables(self.flag_layer().only(is_lasting), top)?;
-        // A local folder is remembered by its absolute path, since a later command may run anywhere.
+        // A local folder is remembered by its real path, since a later command may run anywhere, and a link may change.
         if let Ok(Some(Location::Folder(path))) = SourceOptions::location(&top)
-            && let Ok(path) = std::path::absolute(path)
+            && let Ok(path) = path.canonicalize().or_else(|_| std::path::absolute(path))
         {
             let absolute = RawValue::new(&*path.to_string_lossy(), "", "");
             top.0.insert("source", absolute);

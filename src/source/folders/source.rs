@@ -371,6 +371,10 @@ impl FolderLog for Folders {
         cursor.parse::<FolderCursor>().ok()?.again
     }
 
+    fn check_not_restored(&self, table: &TableName, cursor: &Cursor) -> Result<()> {
+        start::check_not_restored(&self.walk, table, &cursor.parse()?)
+    }
+
     fn as_partial(&self, cursor: &Cursor) -> Result<Cursor> {
         Ok(Cursor::of(&FolderCursor {
             partial: true,

@@ -10,7 +10,7 @@ use crate::batch::{Batch, ReadStatus, Reject};
 use crate::destination::Found;
 use crate::error::Result;
 use crate::sync::maintain::define;
-use crate::table::{AdoptionOutcome, Backlog, Phase, Reason, TableSlot, WritePlan};
+use crate::table::{AdoptionOutcome, Backlog, Phase, Presence, Reason, TableSlot, WritePlan};
 use crate::views::{self, ViewScope};
 
 #[derive(Default)]
@@ -211,7 +211,11 @@ fn make_whole(tables: &[&mut TableSync<'_>], plans: &mut [Option<WritePlan>]) {
         }
         None => table.stands_at_the_end(),
     };
-    if !tables.iter().zip(&*plans).all(has_arrived) {
+    // A table that has left the export passes the folders without its changes.
+    let is_exported = |table: &&mut TableSync<'_>| {
+        table.task.discovery.presence(&table.task.state.name) == Presence::Present
+    };
+    if !(tables.iter().all(is_exported) && tables.iter().zip(&*plans).all(has_arrived)) {
         return;
     }
     let mut epoch = None;

@@ -233,12 +233,15 @@ impl<'u, 'w> Unit<'u, 'w> {
             )
         })?;
         let group = self.group.as_ref().map_or("", |group| &group.name);
+        let is_behind_a_stop = self.stopped_member().is_some();
         let mut planned = Vec::new();
         for table in self
             .tables
             .iter_mut()
             .filter(|it| it.next_step() != Step::Rest)
         {
+            table.tagging_errors(|it| check_not_restored(it))?;
+
             table
                 .task
                 .report
@@ -255,7 +258,7 @@ impl<'u, 'w> Unit<'u, 'w> {
                 plan.after.wait(table.task.since);
             }
             // What stopped the table earlier may be mended by now. If not, it shows when the table reads.
-            if !plan.before.awaits_consent_to_delete() {
+            if is_behind_a_stop && !plan.before.awaits_consent_to_delete() {
                 plan.after.resume();
             }
             if plan.after.phase != plan.before.phase || plan.after.problems != plan.before.problems
@@ -264,6 +267,19 @@ impl<'u, 'w> Unit<'u, 'w> {
             }
         }
         Ok(table_sync::commit(planned)?)
+    }
+}
+
+/// A table that waits must note a restore now. By the time that it reads, the export may have grown
+/// past its cursor, and then nothing shows one.
+fn check_not_restored(table: &TableSync<'_>) -> Result<()> {
+    let (discovery, state) = (&table.task.discovery, &table.task.state);
+    let cursor = state.previous_cursor(&discovery.identity);
+    match discovery.source.folders().zip(cursor) {
+        Some((folders, cursor)) if !state.is_loaded_whole() => {
+            folders.check_not_restored(&state.name, cursor)
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Consent: no command removes what is stored, or copies what was hidden, unless the user agrees.
 
 pub mod idle_masks;
+pub mod namesake;
 mod operator;
 pub mod preflight;
 mod risks;

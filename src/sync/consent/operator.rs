@@ -62,7 +62,9 @@ impl fmt::Display for Risk {
 /// What one run has been allowed.
 #[derive(Clone, Default)]
 pub struct Consent {
-    pub is_for_all: bool,
+    /// With `--yes`, the tables that the command names, or none for all.
+    pub yes_for: Option<Vec<TableName>>,
+
     /// Those whose risks the user has seen and agreed to.
     pub tables: BTreeSet<TableName>,
     /// Those that the run must leave as they are, each with why.
@@ -81,7 +83,14 @@ pub enum Counting {
 
 impl Consent {
     pub fn covers(&self, table: &TableName) -> bool {
-        self.is_for_all || self.tables.contains(table)
+        self.has_yes(table) || self.tables.contains(table)
+    }
+
+    /// Whether `--yes` also answers what has yet to be asked of this table. It does not for one that is
+    /// in the run only as a table of the same group.
+    pub fn has_yes(&self, table: &TableName) -> bool {
+        let named = self.yes_for.as_ref();
+        named.is_some_and(|named| named.is_empty() || named.contains(table))
     }
 }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::operator::{Concerns, Consent, Counting, Operator, Risk};
-use super::risks;
+use super::{namesake, risks};
 use crate::destination::{Profile, Profiles, Session};
 use crate::error::{Error, Kind, Result};
 use crate::schema::TableName;
@@ -69,17 +69,20 @@ pub struct Clearance {
 }
 
 /// Gives the discovery its consent, or fails with the refusal. It must have all selected tables.
+/// `named` are the command's own tables, to which the scope adds the others of their groups.
 pub fn clear(
     discovery: &mut Discovery,
     session: &Session,
     scope: Scope<'_>,
+    named: &[TableName],
+
     operator: Operator<'_>,
 ) -> Result<Clearance> {
     let counting = match operator {
         Operator::Absent => Counting::Off,
         Operator::Asked(_) | Operator::Agrees => Counting::On,
     };
-    let found = Preflight::of(discovery, session, scope, counting)?;
+    let mut found = Preflight::of(discovery, session, scope, counting)?;
     let settings = &discovery.settings;
     let mut consent = Consent {
         counting,
@@ -93,9 +96,26 @@ pub fn clear(
         warnings: Vec::new(),
         faults: Vec::new(),
     };
+    // Nobody is asked about a table that is only of the same group. It stops, as it would in the app.
+    let is_unasked = |risk: &mut Risk| {
+        !named.is_empty() && risk.table().is_some_and(|table| !named.contains(table))
+    };
+    found.standing.retain_mut(|risk| !is_unasked(risk));
+    let has_operator = !matches!(operator, Operator::Absent);
+    let refused = Vec::from_iter(
+        found
+            .risks
+            .extract_if(.., |risk| !has_operator || is_unasked(risk)),
+    );
+    if !refused.is_empty() {
+        clearance.is_accepted = false;
+        clearance.retention = found.retention;
+        clearance.faults = refuse_tables(discovery, &refused, &mut consent);
+    }
     match operator {
         Operator::Agrees => {
-            consent.is_for_all = true;
+            consent.yes_for = Some(named.to_vec());
+
             let accepted = |risk| format!("with consent: {risk}");
             clearance.warnings = found.risks.iter().map(accepted).collect();
             clearance.agreed = [&found.risks[..], &found.standing].concat();
@@ -114,12 +134,7 @@ pub fn clear(
                 Err(refusal) => return Err(refusal),
             }
         }
-        Operator::Absent if found.risks.is_empty() => {}
-        Operator::Absent => {
-            clearance.is_accepted = false;
-            clearance.retention = found.retention;
-            clearance.faults = refuse_tables(discovery, &found.risks, &mut consent);
-        }
+        Operator::Absent => {}
     }
     if found.is_new && clearance.is_accepted {
         let (source, settings) = (discovery.identity.to_owned(), settings.written.clone());
@@ -178,6 +193,7 @@ impl<'p> Preflight<'p> {
                 if found.is_new {
                     found.must_not_be_remembered = speaks_for_a_part(settings, &profile)?;
                     found.compare_choice(&allowed);
+                    found.compare_folder();
                 }
                 found.compare_retention(&allowed)?;
             }
@@ -234,6 +250,18 @@ impl<'p> Preflight<'p> {
                 }
             }
             self.add(name, risks);
+        }
+    }
+
+    fn compare_folder(&mut self) {
+        let discovery = self.discovery;
+        let Some(mix_up) = namesake::mix_up(discovery) else {
+            return;
+        };
+        for state in discovery.stored.readable_states() {
+            if state.is_made() && state.is_from(&discovery.identity) {
+                self.add(&state.name, vec![mix_up.clone()]);
+            }
         }
     }
 

@@ -77,6 +77,7 @@ impl Hook<'_> {
         let is_at_rest = |state: &TableState| {
             state.phase == Phase::Following(ReadStatus::End)
                 && state.problems.stop.is_none()
+                && !state.problems.left_export
                 && state.maintenance.redaction().is_none()
         };
         !states.is_empty() && states.iter().all(is_at_rest)

@@ -113,6 +113,10 @@ impl TableSync<'_> {
 
         match &start.gap {
             Some(_) if state.is_read_forced() => {}
+            Some(gap) if state.cursor().is_some() && state.is_loaded_whole() => {
+                let remedy = "Take `strategy` out of the settings, since `truncate-and-load` cannot work on purged folders.";
+                return Err(gap.kind.error(gap.message.clone(), remedy));
+            }
             Some(gap) if state.cursor().is_some() => return Err(gap.clone()),
             Some(gap) => self
                 .task

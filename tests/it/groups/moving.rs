@@ -117,32 +117,6 @@ fn others_wait_at_the_folder_at_which_one_table_stops() {
 }
 
 #[test]
-fn table_whose_file_is_mended_waits_when_another_one_stops() {
-    on_each_target(|s| {
-        s.configure(GROUP);
-        order(s, 1, 2);
-        s.sync();
-        order(s, 2, 2);
-        for (broken, states) in [
-            ("line", ["waiting", "stopped"]),
-            ("head", ["stopped", "waiting"]),
-        ] {
-            let path = format!("{}/{broken}/1.csv", folder(2));
-            let sound = std::fs::read_to_string(s.lake.root.join(&path)).unwrap();
-            s.lake.write(&path, format!("{sound}too,few\r\n"));
-            s.run("sync", 1).says(&[&format!("waits for `{broken}`")]);
-            assert_eq!(
-                [&s.state("head")["state"], &s.state("line")["state"]],
-                states
-            );
-            s.lake.write(&path, sound);
-        }
-        s.sync();
-        assert!(poll(s, 2) && counts(s) == [2, 4, 2]);
-    });
-}
-
-#[test]
 fn quiet_table_keeps_pace_and_a_reload_or_a_new_member_ends_wholeness_until_the_next_sync() {
     on_each_target(|s| {
         let [head, line, other] = tables();

@@ -121,8 +121,10 @@ fn doctor_says_when_it_cannot_know_that_a_table_is_whole_and_when_first_files_ar
 
 #[test]
 fn status_of_one_profile_leaves_out_the_tables_of_another_in_its_schema() {
-    let (s, other, t) = (Scene::sqlite(), Scene::sqlite(), Table::plain());
+    let (s, mut other, t) = (Scene::sqlite(), Scene::sqlite(), Table::plain());
+    other.lake.root = other.path("other");
     four_tables(&s, 1);
+
     other.lake.add(1, &t, &[t.upsert(1, 1, &["a"])]);
     s.sync();
     s.run(&format!("sync --source {}", other.lake.root.display()), 0);
