@@ -163,6 +163,8 @@ impl Inputs {
         let written = Remembered {
             profile: remembered.profile.clone(),
             beside: remembered.beside.clone(),
+            is_outdated: remembered.is_outdated,
+
             ..self.to_remember(&document, lasting, remembered.given_by)?
         };
 
@@ -194,6 +196,8 @@ impl Inputs {
             given_by,
             profile: self.profile.clone(),
             beside: Vec::new(),
+            is_outdated: false,
+
             toml,
         })
     }

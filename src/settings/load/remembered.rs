@@ -38,6 +38,9 @@ pub struct Remembered {
     /// The file's other profiles in the same schema.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside: Vec<String>,
+    /// A later sync has gone by settings that hide more, and that could not be remembered in their place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_outdated: bool,
     /// The settings as a file would have them, without secrets.
     pub toml: String,
 }

@@ -3,6 +3,8 @@
 pub mod idle_masks;
 pub mod namesake;
 mod operator;
+mod outdated;
+
 pub mod preflight;
 mod risks;
 

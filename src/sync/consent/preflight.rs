@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::operator::{Concerns, Consent, Counting, Operator, Risk};
-use super::{namesake, risks};
+use super::{namesake, outdated, risks};
 use crate::destination::{Profile, Profiles, Session};
 use crate::error::{Error, Kind, Result};
 use crate::schema::TableName;
@@ -139,7 +139,10 @@ pub fn clear(
     if found.is_new && clearance.is_accepted {
         let (source, settings) = (discovery.identity.to_owned(), settings.written.clone());
         clearance.profile = Some(Profile { source, settings });
+    } else if found.is_new {
+        clearance.profile = outdated::mark(discovery);
     }
+
     discovery.consent = consent;
     Ok(clearance)
 }
@@ -206,7 +209,9 @@ impl<'p> Preflight<'p> {
                 what: format!("{}, so it is not known what they hid", unreadable.message),
             }),
         }
+        found.risks.extend(outdated::risk(settings));
         found.compare_stored_tables(counting)?;
+
         Ok(found)
     }
 

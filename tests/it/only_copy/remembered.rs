@@ -4,6 +4,7 @@ use super::{HIDDEN, SETTINGS, holdings, purged, without_file};
 use crate::handler::host::{Host, timer};
 use crate::support::scene::on_each_new_database;
 use crate::support::{Scene, Table, on_each_target};
+use crate::views::export;
 
 fn shows_nothing_hidden(s: &Scene) -> bool {
     !holdings(s).iter().any(|value| value.contains(HIDDEN))
@@ -172,5 +173,34 @@ fn status_says_that_a_sync_would_be_refused() {
         s.configure(SETTINGS.replace("history = true", ""));
         s.run("status", 1)
             .says(&["stopped", "consent is needed", "5 versions"]);
+    });
+}
+
+#[test]
+fn new_mask_that_cannot_be_remembered_yet_keeps_a_sync_without_a_file_from_copying() {
+    on_each_target(|s| {
+        let [a, b, c] = ["a", "b", "c"].map(|name| Table::new(name, &["name:string"]));
+        let rows = [a.upsert(1, 1, &["secret"])];
+        let masks = "[mask]\nname = 'null'";
+        export(s, 1, &[(&a, &rows), (&c, &rows)]);
+        s.configure("");
+        s.sync();
+        export(s, 2, &[(&a, &[]), (&b, &rows), (&c, &[])]);
+        s.configure(masks);
+        s.run("sync --table a --yes", 0);
+        std::fs::remove_file(s.path("tidemark.toml")).unwrap();
+        s.run("sync --table b", 2)
+            .says(&["what a later file hides"]);
+        assert!(!s.has_table("b"));
+
+        s.configure(masks);
+        s.sync_with_consent();
+        std::fs::remove_file(s.path("tidemark.toml")).unwrap();
+        s.sync();
+        assert!(
+            s.query("SELECT Id FROM {s}b WHERE name IS NOT NULL")
+                .is_empty()
+        );
+        assert_eq!(s.rows("b").len(), 1);
     });
 }
