@@ -53,6 +53,8 @@ pub enum Cause {
     BadFileName,
     /// No row of a table under `companies` names a company.
     NoCompany,
+    /// One of Tidemark's own columns is gone from a table. No digest covers the stamps in those.
+    OwnColumnGone,
     /// An alteration outlasted the command timeout. The digest covers what it does, and that timeout.
     SlowAlteration(u64),
 }

@@ -49,6 +49,8 @@ pub struct Settings {
     pub neighbours: Vec<Neighbour>,
     /// The settings of another profile cannot be read, so any table from another source may be that one's.
     pub has_broken_neighbour: bool,
+    /// No file was read, and they build on the settings that the target remembers.
+    pub is_recalled: bool,
 }
 
 impl Settings {

@@ -7,7 +7,7 @@ use super::gaps::{Gap, Gaps, Lack};
 use super::names::TableSlot;
 use super::state::{Phase, TableState};
 use crate::batch::{BadRows, Quarantined, ReadStatus};
-use crate::error::{Error, Kind, Problem};
+use crate::error::{Cause, Error, Kind, Problem};
 use crate::schema::{Key, Time};
 use crate::words::counted;
 
@@ -90,8 +90,8 @@ impl TableState {
         let message = format!("values may be missing, since {}", gone.message);
         let error = Error { message, ..gone };
         let lack = match self.proof.sealing {
-            None => Lack::DroppedByHand,
-            Some(_) => Lack::ChangedByHand,
+            None if error.cause != Some(Cause::OwnColumnGone) => Lack::DroppedByHand,
+            _ => Lack::ChangedByHand,
         };
         self.problems.gaps.open(lack, error, since);
     }

@@ -163,6 +163,10 @@ fn folder_of_the_same_name_needs_consent_unless_the_first_has_moved() {
                 .says(&["as if that were the same export"]);
             assert_eq!(s.live("t", "name").concat(), "abc");
         }
+        let new = Table::new("new", &["name:string"]);
+        s.lake.folder(3, &[&t, &new], &[]);
+        s.run("sync --table new", 2);
+        assert!(!s.has_table("new"));
         std::fs::create_dir(s.path("moved")).unwrap();
         std::fs::rename(first, s.path("moved/lake")).unwrap();
         s.set("TIDEMARK_SOURCE", "moved/lake");

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::existing::{Catalogue, Existing, ExistingColumn};
 use super::indexes::{self, Declared};
-use crate::error::{Error, Kind, Result};
-use crate::schema::{Column, Limits, Structure, Type};
+use crate::error::{Cause, Error, Kind, Result};
+use crate::schema::{Column, Limits, OPERATIONAL, Structure, Type};
 use crate::settings::TableSettings;
 use crate::table::{
     Alteration, ColumnLayout, ColumnOptions, LabeledColumn, LabeledView, ManagedObjects, Object,
@@ -76,7 +76,8 @@ pub fn check_whole(state: &TableState, catalogue: &Catalogue) -> Result<()> {
     let Some(structure) = state.structure() else {
         return Ok(());
     };
-    let what = match catalogue.get(&state.table(TableSlot::Main)) {
+    let existing = catalogue.get(&state.table(TableSlot::Main));
+    let what = match existing {
         None => "the target table".to_owned(),
         Some(existing) => match lost_column(existing, ColumnLayout::Rows, structure) {
             Some(name) => format!("the column `{name}`"),
@@ -87,7 +88,16 @@ pub fn check_whole(state: &TableState, catalogue: &Catalogue) -> Result<()> {
         "Run `tidemark reload {}` to make and fill it again.",
         state.name
     );
-    Err(Kind::Schema.error(format!("{what} is gone"), remedy))
+    let error = Kind::Schema.error(format!("{what} is gone"), remedy);
+    let lacks_own = |it: &Existing| {
+        OPERATIONAL
+            .iter()
+            .any(|(name, _)| it.column(name).is_none())
+    };
+    if existing.is_some_and(lacks_own) {
+        return Err(error.caused_by(Cause::OwnColumnGone));
+    }
+    Err(error)
 }
 
 fn lost_column(existing: &Existing, role: ColumnLayout, structure: &Structure) -> Option<String> {

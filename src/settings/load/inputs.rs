@@ -163,7 +163,6 @@ impl Inputs {
         let written = Remembered {
             profile: remembered.profile.clone(),
             beside: remembered.beside.clone(),
-            is_outdated: remembered.is_outdated,
 
             ..self.to_remember(&document, lasting, remembered.given_by)?
         };
@@ -173,7 +172,10 @@ impl Inputs {
         for section in &mut document.views {
             section.is_left_alone = !std::mem::take(&mut section.files).is_empty();
         }
-        self.assemble(document, &top, written)
+        Ok(Settings {
+            is_recalled: true,
+            ..self.assemble(document, &top, written)?
+        })
     }
 
     /// What the target is to remember: `top`, with the lasting flags over it.
@@ -264,6 +266,7 @@ impl Inputs {
             groups: document.groups,
             neighbours: Vec::new(),
             has_broken_neighbour: false,
+            is_recalled: false,
         };
         for section in &settings.views {
             section.check_apart_from(&settings.schema)?;

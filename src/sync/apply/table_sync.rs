@@ -266,6 +266,10 @@ impl<'w> TableSync<'w> {
     fn seal(&mut self, plan: &mut WritePlan) {
         let (task, state) = (&mut *self.task, &mut plan.after);
         state.problems.left_export = task.discovery.presence(&state.name) != Presence::Present;
+        if state.problems.left_export {
+            state.checkpoint.group_epoch = None;
+        }
+
         state.stats.last_sync = state.stats.last_sync.max(Some(task.discovery.taken));
         state.oversight = Oversight {
             profile: task.discovery.settings.written.profile.clone(),

@@ -19,7 +19,7 @@ pub fn mix_up(discovery: &Discovery) -> Option<String> {
     let (given, known) = (given.canonicalize().ok()?, known.canonicalize().ok()?);
     (given != known).then(|| {
         format!(
-            "it was loaded from {}, and would take the rows of {} as if that were the same export",
+            "the target was loaded from {}, and would take the rows of {} as if that were the same export",
             known.display(),
             given.display()
         )

@@ -5,7 +5,6 @@ use super::operator::{Concerns, Risk};
 use super::risks;
 use crate::destination::Profile;
 use crate::schema::TableName;
-use crate::settings::Settings;
 use crate::sync::discovery::Discovery;
 
 /// The remembered settings, newly marked, if they would copy something that this run's hide.
@@ -37,10 +36,11 @@ pub fn mark(discovery: &Discovery) -> Option<Profile> {
     Some(profile)
 }
 
-pub fn risk(settings: &Settings) -> Option<Risk> {
-    let what = "no settings file was read, and the remembered settings would copy what a later file hides. \
-                That file is remembered once `tidemark sync` has run with it for all tables";
-    settings.written.is_outdated.then(|| Risk {
+/// It goes by this run's `remembered`, since `--watch` recalls its settings only once.
+pub fn risk(discovery: &Discovery, remembered: &Profile) -> Option<Risk> {
+    let what = "no settings file was read, and the remembered settings would copy what later ones hide. \
+                Those are remembered once `tidemark sync` has run with them for all tables";
+    (discovery.settings.is_recalled && remembered.settings.is_outdated).then(|| Risk {
         concerns: Concerns::NewTables,
         what: what.to_owned(),
     })

@@ -197,6 +197,7 @@ impl<'p> Preflight<'p> {
                     found.must_not_be_remembered = speaks_for_a_part(settings, &profile)?;
                     found.compare_choice(&allowed);
                     found.compare_folder();
+                    found.risks.extend(outdated::risk(discovery, &profile));
                 }
                 found.compare_retention(&allowed)?;
             }
@@ -209,7 +210,7 @@ impl<'p> Preflight<'p> {
                 what: format!("{}, so it is not known what they hid", unreadable.message),
             }),
         }
-        found.risks.extend(outdated::risk(settings));
+
         found.compare_stored_tables(counting)?;
 
         Ok(found)
@@ -263,10 +264,16 @@ impl<'p> Preflight<'p> {
         let Some(mix_up) = namesake::mix_up(discovery) else {
             return;
         };
-        for state in discovery.stored.readable_states() {
-            if state.is_made() && state.is_from(&discovery.identity) {
-                self.add(&state.name, vec![mix_up.clone()]);
-            }
+        let states = discovery.stored.readable_states();
+        let own =
+            Vec::from_iter(states.filter(|it| it.is_made() && it.is_from(&discovery.identity)));
+        for state in &own {
+            self.add(&state.name, vec![mix_up.clone()]);
+        }
+        // A new table would be loaded from this folder, and then go on with the other one.
+        let new = discovery.tables.iter().map(|table| &table.name);
+        for name in new.filter(|name| !own.is_empty() && !discovery.is_made(name)) {
+            self.add(name, vec![mix_up.clone()]);
         }
     }
 

@@ -22,14 +22,15 @@ pub fn of(discovery: &Discovery) -> Vec<Arc<GroupMembers>> {
     groups
 }
 
-/// If one table of the group is due, all are. So are the tables of a group that is not at one folder yet.
+/// If one table of the group is due, all are. So are the tables of a group that can get to one folder, and is not there yet.
 pub fn bind(group: &Arc<GroupMembers>, tasks: &mut [TableTask]) {
     let is_member = |task: &&mut TableTask| group.tables.contains(&task.state.name);
     let mut members: Vec<_> = tasks.iter_mut().filter(is_member).collect();
     let has = |status| members.iter().any(|task| task.status == status);
     let has_stopped = has(TaskStatus::Done);
+    let has_left = members.iter().any(|task| task.state.problems.left_export);
     let is_due = has(TaskStatus::Due)
-        || !(has_stopped || is_aligned(members.iter().map(|task| &task.state)));
+        || !(has_stopped || has_left || is_aligned(members.iter().map(|task| &task.state)));
     let is_plain = |task: &&mut TableTask| {
         task.status == TaskStatus::Quiet || task.coalescing == Coalescing::Any
     };

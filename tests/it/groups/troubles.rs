@@ -119,16 +119,33 @@ fn group_is_not_whole_once_it_moves_on_without_a_table_that_has_left_the_export(
         order(s, 1, 2);
         s.sync();
         let [head, _, other] = tables();
-        for folder in [2, 3] {
-            let rows = [head.upsert(2, folder.into(), &["2"])];
-            export(s, folder, &[(&head, &rows), (&other, &[])]);
-        }
+        export(
+            s,
+            2,
+            &[(&head, &[head.upsert(2, 2, &["2"])]), (&other, &[])],
+        );
+        s.sync();
+        export(s, 3, &[(&head, &[]), (&other, &[])]);
+        s.run("sync", 1).says(&["no longer has this table"]);
+        assert_eq!(group(s)["is_whole"], "0");
+        export(
+            s,
+            4,
+            &[(&head, &[head.upsert(2, 3, &["3"])]), (&other, &[])],
+        );
+
         s.run("sync", 1).says(&["no longer has this table"]);
         assert_eq!((counts(s)[0], &*group(s)["is_whole"]), (2, "0"));
         let runs = s.query(&format!(
             "SELECT 1 AS n FROM {{rep}}group_runs WHERE schema_key = '{}'",
             s.schema
         ));
-        assert_eq!(runs.len(), 1);
+        assert_eq!(runs.len(), 2);
+        let idle = s.run("sync --json", 1).json();
+        let is_head = |table: &serde_json::Value| table["name"] == "head";
+        assert!(!idle["tables"].as_array().unwrap().iter().any(is_head));
+        order(s, 5, 2);
+        s.sync();
+        assert_eq!(group(s)["is_whole"], "1");
     });
 }

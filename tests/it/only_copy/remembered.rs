@@ -189,8 +189,7 @@ fn new_mask_that_cannot_be_remembered_yet_keeps_a_sync_without_a_file_from_copyi
         s.configure(masks);
         s.run("sync --table a --yes", 0);
         std::fs::remove_file(s.path("tidemark.toml")).unwrap();
-        s.run("sync --table b", 2)
-            .says(&["what a later file hides"]);
+        s.run("sync --table b", 2).says(&["what later ones hide"]);
         assert!(!s.has_table("b"));
 
         s.configure(masks);
@@ -203,4 +202,18 @@ fn new_mask_that_cannot_be_remembered_yet_keeps_a_sync_without_a_file_from_copyi
         );
         assert_eq!(s.rows("b").len(), 1);
     });
+}
+
+#[test]
+fn consent_for_all_tables_lets_flags_be_remembered_again() {
+    let s = Scene::sqlite();
+    let [a, b] = ["a", "b"].map(|name| Table::new(name, &["dataareaid:string"]));
+    let rows = [a.upsert(1, 1, &["demo"]), a.upsert(2, 1, &["usmf"])];
+    export(&s, 1, &[(&a, &rows), (&b, &rows)]);
+    s.sync();
+    s.run("sync --table a --companies demo --yes", 0);
+    s.run("status", 1).says(&["what later ones hide"]);
+    s.run("sync --companies demo --yes", 0);
+    s.sync();
+    assert_eq!(s.rows("b").len(), 1);
 }

@@ -333,3 +333,14 @@ fn gap_of_a_dropped_column_ends_only_once_its_values_are_back() {
         assert_eq!(s.state("t")["state"], "ok");
     });
 }
+
+#[test]
+fn digests_do_not_vouch_for_a_column_of_stamps_that_is_made_again() {
+    let (s, t) = (Scene::sqlite(), Table::plain());
+    s.lake.add(1, &t, &[t.upsert(1, 1, &["a"])]);
+    s.sync();
+    s.query("ALTER TABLE t DROP COLUMN _created_utc");
+    s.run("verify", 1);
+    s.query("ALTER TABLE t ADD _created_utc TEXT");
+    s.run("verify", 1).says(&["`_created_utc` is gone"]);
+}
