@@ -528,3 +528,24 @@ fn partial_read_clears_the_entry_of_a_record_that_it_finds_deleted() {
     ];
     breaks_no_rule(PLAIN, &events);
 }
+
+#[test]
+fn version_that_two_sources_have_is_valid_from_its_first_delivery() {
+    let profile = Profile {
+        history: true,
+        ..PLAIN.profile
+    };
+    let layout = Layout::AppendOnly;
+    let events = [
+        Run(ReloadElsewhere(1, Unlimited)),
+        Source(LateUpsert { table: 1, key: 4 }),
+    ];
+    breaks_no_rule(
+        Setup {
+            layout,
+            profile,
+            ..PLAIN
+        },
+        &events,
+    );
+}

@@ -1,12 +1,12 @@
 //! The promises of the docs for a target that has gone quiet. The rules use no engine code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ledger::{Cause, Fact, Ledger};
 use super::records::{Change, Filter, KEYS, Key, Row, Rows, company_of};
 use super::scenario::{Layout, Profile, TABLES};
 use super::scheduler::Failure;
-use super::target::{Status, Target, Version, micros};
+use super::target::{Micros, Status, Target, Version, micros};
 use super::world::World;
 
 pub type Verdict = Result<(), Failure>;
@@ -33,6 +33,8 @@ pub struct Seen {
     pub newest: Rows,
     /// The keys that have been in the quarantine.
     pub quarantined: BTreeSet<Key>,
+    /// When the wrong source delivered each key and version number that the history has had since.
+    pub foreign_deliveries: BTreeMap<(Key, i64), Micros>,
 }
 
 pub struct Checker {
@@ -192,7 +194,7 @@ impl Checker {
                 ];
                 let is_owed = |version: &Version| !ledger.came_before(version.row.serial, &causes);
                 let versions = Vec::from_iter(versions.iter().copied().filter(is_owed));
-                let mut expected = delivered_versions(ledger, key);
+                let mut expected = delivered_versions(ledger, &self.seen[table], key);
                 expected.retain(|version| is_owed(version) && filter.passes(key, &version.row));
                 require!(
                     versions == expected,
@@ -326,7 +328,8 @@ fn follow_one_another(versions: &[Version]) -> bool {
 }
 
 /// A version is valid from its first delivery to the first delivery of any later change of its key.
-fn delivered_versions(ledger: &Ledger, key: Key) -> Vec<Version> {
+/// It is known by key and number, so the first delivery may have been another source's.
+fn delivered_versions(ledger: &Ledger, seen: &Seen, key: Key) -> Vec<Version> {
     let mut versions = Vec::<Version>::new();
     let mut highest = 0;
     for (change, second) in &ledger.deliveries {
@@ -339,13 +342,20 @@ fn delivered_versions(ledger: &Ledger, key: Key) -> Vec<Version> {
             continue;
         }
         highest = version.unwrap_or(highest);
-        if let Some(last) = versions.last_mut() {
-            last.valid_to.get_or_insert(micros(*second));
+        let mut delivered = micros(*second);
+        if let Change::Upsert(_, row) = change
+            && let Some(foreign) = seen.foreign_deliveries.get(&(key, row.version))
+        {
+            delivered = delivered.min(*foreign);
         }
+        if let Some(last) = versions.last_mut() {
+            last.valid_to.get_or_insert(delivered.max(last.valid_from));
+        }
+
         if let Change::Upsert(_, row) = *change {
             versions.push(Version {
                 row,
-                valid_from: micros(*second),
+                valid_from: delivered,
                 valid_to: None,
             });
         }

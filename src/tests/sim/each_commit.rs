@@ -1,12 +1,14 @@
 //! The promises of the docs that hold after every commit, whatever else is under way.
 
+use std::collections::BTreeMap;
+
 use super::checker::{Checker, Seen, Verdict, require, show};
 use super::export::Finish;
 use super::ledger::{Cause, Ledger};
 use super::records::{Change, KEYS, Key, Row, Rows};
 use super::scenario::TABLES;
 use super::scheduler::Failure;
-use super::target::{Status, micros};
+use super::target::{Status, Version, micros};
 use super::world::World;
 
 impl Checker {
@@ -45,6 +47,9 @@ impl Checker {
                 "{name} has one in {clear:?}"
             );
             seen.quarantined.extend(self.target.quarantined_keys(name));
+            if !seen.foreign_deliveries.is_empty() || live.values().any(|row| row.is_foreign()) {
+                note_foreign_deliveries(seen, &self.target.history(name));
+            }
             if live != seen.live {
                 news.push(format!("{name} is now {}", show(&live)));
                 seen.newest.extend(&live);
@@ -197,4 +202,16 @@ fn check_complete_through(table: &str, ledger: &Ledger, status: &Status, live: &
         );
     }
     Ok(())
+}
+
+fn note_foreign_deliveries(seen: &mut Seen, history: &BTreeMap<Key, Vec<Version>>) {
+    let earlier = std::mem::take(&mut seen.foreign_deliveries);
+    for (key, versions) in history {
+        for version in versions {
+            let id = (*key, version.row.version);
+            let delivered = version.row.is_foreign().then_some(version.valid_from);
+            let delivered = delivered.or(earlier.get(&id).copied());
+            seen.foreign_deliveries.extend(delivered.map(|it| (id, it)));
+        }
+    }
 }
