@@ -29,6 +29,9 @@ pub struct ReplicaReader<'a, 'b> {
     /// A time no later than the listing: when it was asked for, or the newest write that it shows.
     pub listed: Time,
     pub cursor: ReplicaCursor,
+    /// `out` has rows that the cursor does not cover yet.
+    pub is_ahead_of_cursor: bool,
+
     pub out: &'a mut Builder<'b>,
 }
 
@@ -36,6 +39,11 @@ impl ReplicaReader<'_, '_> {
     pub fn read(mut self) -> Result<()> {
         let began = *self.cursor.began.get_or_insert(self.listed);
         let outcome = self.read_files();
+        // Such rows must not be stored: if their file is rewritten, nothing would show that they are gone.
+        if self.is_ahead_of_cursor {
+            return outcome;
+        }
+
         let lasts = |error: &Error| !error.is_transient() && error.kind != Kind::Unreachable;
         self.cursor.failed = outcome.as_ref().is_err_and(lasts);
         let awaits_line_end = outcome.is_ok() && self.awaits_line_end();
@@ -169,7 +177,9 @@ impl ReplicaReader<'_, '_> {
         read.written = file.modified;
         loop {
             let ended = csv.copy(shape, self.request.settings, self.out, &mut read.spot);
+            self.is_ahead_of_cursor = true;
             read.done = ended == Ok(true);
+
             if !pinned {
                 read.seen = seen.get();
                 read.tail = tail(self.storage, file, read.spot.offset)?;
@@ -182,6 +192,7 @@ impl ReplicaReader<'_, '_> {
             self.cursor
                 .replica
                 .insert(live.name().to_owned(), read.clone());
+            self.is_ahead_of_cursor = false;
             if ended? {
                 break;
             }

@@ -287,6 +287,7 @@ impl Source for Replicas {
             files: &files,
             listed,
             cursor,
+            is_ahead_of_cursor: false,
             out,
         };
         reader.read()
