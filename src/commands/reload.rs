@@ -107,13 +107,16 @@ fn begin(
     let state = &table.state;
     let start = discovery.full_read_start(state, reload.from)?;
     let is_same_source = state.is_from(&discovery.identity);
+    // A partial read would leave such a gap, whose remedy is this very command.
+    let needs_whole_read = |lack: &Lack| lack.is_missing_changes() && !lack.is_missing_rows();
+    let needs_force = state.stats.rows > 0 || state.problems.gaps.first(needs_whole_read).is_some();
     match start.gap.clone() {
         Some(gap) if state.stats.rows > 0 && !is_same_source => {
             let remedy =
                 "Export the table again, or load this source into another `schema`.".into();
             return Err(Error { remedy, ..gap });
         }
-        Some(gap) if state.stats.rows > 0 && !reload.force => return Err(gap),
+        Some(gap) if needs_force && !reload.force => return Err(gap),
         _ => {}
     }
     let settings = discovery.settings_after(&state.name, Some(state))?;

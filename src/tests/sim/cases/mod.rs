@@ -1,5 +1,7 @@
 //! Shrunk scenarios that once broke a rule. Seeds change their meaning with the author; these do not.
 
+mod reloads;
+
 use super::play::play;
 use super::records::Filter;
 use super::scenario::Budget::{OneBatch, Unlimited};
@@ -7,7 +9,7 @@ use super::scenario::Command::{HandOut, Message, Reload, ReloadElsewhere, Repair
 use super::scenario::Event::{self, Configure, Finish, Run, Source, Start};
 use super::scenario::Happening::{
     BadRow, Delete, ExportAgain, LateUpsert, LoseFolder, Publish, Purge, PurgeFiles, Relabel,
-    Upsert,
+    Restore, Upsert,
 };
 use super::scenario::{Answer, From, Layout, Pace, Profile, Scenario, Setup};
 
@@ -38,28 +40,6 @@ pub const PLAIN: Setup = Setup {
         answer: Answer::Yes,
     },
 };
-
-#[test]
-fn reload_notices_a_folder_that_is_lost_after_it_began() {
-    let reload = Reload {
-        table: None,
-        from: From::Folder(2),
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
-    let events = [
-        Source(Publish),
-        Run(Timer(Unlimited)),
-        Start(2, reload, 7),
-        Source(Upsert { table: 0, key: 1 }),
-        Source(Publish),
-        Source(Publish),
-        Source(LoseFolder { back: 1 }),
-        Finish(2),
-    ];
-    breaks_no_rule(Setup { tables: 3, ..PLAIN }, &events);
-}
 
 #[test]
 fn reload_that_replaces_another_notices_what_only_that_one_had_read() {
@@ -101,19 +81,6 @@ fn breaks_no_rule(setup: Setup, events: &[Event]) {
     let events = events.to_vec();
     let trace = play(&Scenario { setup, events });
     assert!(trace.failure.is_none(), "{}", trace.lines.join("\n"));
-}
-
-#[test]
-fn repair_on_a_purged_lake_deletes_nothing_though_a_new_export_waits() {
-    let events = [
-        Source(Publish),
-        Run(Timer(Unlimited)),
-        purge(1),
-        export_again(1),
-        Source(Publish),
-        Run(Repair(None)),
-    ];
-    breaks_no_rule(PLAIN, &events);
 }
 
 #[test]
@@ -196,23 +163,6 @@ fn table_that_keeps_a_stale_row_of_another_company_is_not_ok_under_either_filter
 }
 
 #[test]
-fn new_history_keeps_no_current_version_from_a_reload_of_a_wrong_source() {
-    for (layout, batch_rows) in [(Layout::Folders, 3), (Layout::Delta, 2)] {
-        let events = [
-            Source(Publish),
-            Run(Timer(Unlimited)),
-            Configure(Profile {
-                history: true,
-                batch_rows,
-                ..PLAIN.profile
-            }),
-            Run(ReloadElsewhere(0, OneBatch)),
-        ];
-        breaks_no_rule(Setup { layout, ..PLAIN }, &events);
-    }
-}
-
-#[test]
 fn table_that_turns_to_truncate_and_load_before_its_read_has_ended_is_loaded_whole() {
     let whole = Profile {
         truncate_and_load: true,
@@ -231,62 +181,6 @@ fn table_that_turns_to_truncate_and_load_before_its_read_has_ended_is_loaded_who
         ];
         breaks_no_rule(setup, &events);
     }
-}
-
-#[test]
-fn table_of_another_source_is_mended_though_the_first_reload_is_given_up() {
-    for lost_files in [1, 2] {
-        let mut events = vec![Source(Publish), Run(ReloadElsewhere(0, Unlimited))];
-        events.extend([Source(PurgeFiles { table: 0 })].repeat(lost_files));
-        breaks_no_rule(PLAIN, &events);
-    }
-}
-
-#[test]
-fn forced_read_of_a_purged_lake_notices_a_new_export() {
-    let forced = Reload {
-        table: Some(1),
-        from: From::Unset,
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
-    let again = ExportAgain {
-        table: 1,
-        flipped: Some(1),
-        pace: Pace::AtOnce,
-    };
-    for purged in [1, 2] {
-        let events = [
-            Source(Publish),
-            Run(Timer(Unlimited)),
-            purge(purged),
-            Source(again),
-            Run(forced),
-        ];
-        breaks_no_rule(PLAIN, &events);
-    }
-}
-
-#[test]
-fn history_ranks_its_versions_again_after_a_visit_to_another_source() {
-    let profile = Profile {
-        history: true,
-        ..PLAIN.profile
-    };
-    let (table, key) = (0, 2);
-    let events = [
-        Source(Upsert { table, key }),
-        Source(Delete {
-            table,
-            key,
-            versioned: true,
-        }),
-        Source(Publish),
-        Run(Timer(Unlimited)),
-        Run(ReloadElsewhere(table, Unlimited)),
-    ];
-    breaks_no_rule(Setup { profile, ..PLAIN }, &events);
 }
 
 #[test]
@@ -330,35 +224,6 @@ fn replica_is_complete_through_a_write_that_came_while_it_was_being_listed() {
         ];
         breaks_no_rule(setup, &events);
     }
-}
-
-#[test]
-fn forced_read_that_skips_a_folder_leaves_a_gap_though_it_starts_over() {
-    let forced = Reload {
-        table: Some(0),
-        from: From::Folder(1),
-        force: true,
-        detach: false,
-        budget: OneBatch,
-    };
-    let filter = Filter {
-        digits: &[3],
-        ..Filter::NONE
-    };
-    let events = [
-        Source(Publish),
-        Run(Timer(Unlimited)),
-        Source(Upsert { table: 0, key: 1 }),
-        Source(Publish),
-        Source(Publish),
-        Source(Publish),
-        Run(forced),
-        Configure(Profile {
-            filter,
-            ..PLAIN.profile
-        }),
-    ];
-    breaks_no_rule(PLAIN, &events);
 }
 
 #[test]
@@ -498,54 +363,4 @@ fn run_that_takes_a_table_over_gives_it_its_labels() {
         Run(back),
     ];
     breaks_no_rule(Setup { profile, ..PLAIN }, &events);
-}
-
-#[test]
-fn partial_read_clears_the_entry_of_a_record_that_it_finds_deleted() {
-    let (table, key) = (1, 2);
-    let late = Reload {
-        table: Some(table),
-        from: From::Folder(0),
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
-    let events = [
-        Source(Publish),
-        Source(BadRow {
-            table,
-            key: Some(key),
-        }),
-        Source(Publish),
-        Run(Timer(Unlimited)),
-        Source(Delete {
-            table,
-            key,
-            versioned: false,
-        }),
-        Source(Publish),
-        Run(late),
-    ];
-    breaks_no_rule(PLAIN, &events);
-}
-
-#[test]
-fn version_that_two_sources_have_is_valid_from_its_first_delivery() {
-    let profile = Profile {
-        history: true,
-        ..PLAIN.profile
-    };
-    let layout = Layout::AppendOnly;
-    let events = [
-        Run(ReloadElsewhere(1, Unlimited)),
-        Source(LateUpsert { table: 1, key: 4 }),
-    ];
-    breaks_no_rule(
-        Setup {
-            layout,
-            profile,
-            ..PLAIN
-        },
-        &events,
-    );
 }

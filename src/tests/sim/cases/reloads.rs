@@ -1,0 +1,232 @@
+//! The scenarios in which an operator reloads or repairs a table.
+
+use super::*;
+
+#[test]
+fn reload_notices_a_folder_that_is_lost_after_it_began() {
+    let reload = Reload {
+        table: None,
+        from: From::Folder(2),
+        force: true,
+        detach: false,
+        budget: Unlimited,
+    };
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Start(2, reload, 7),
+        Source(Upsert { table: 0, key: 1 }),
+        Source(Publish),
+        Source(Publish),
+        Source(LoseFolder { back: 1 }),
+        Finish(2),
+    ];
+    breaks_no_rule(Setup { tables: 3, ..PLAIN }, &events);
+}
+
+#[test]
+fn repair_on_a_purged_lake_deletes_nothing_though_a_new_export_waits() {
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        purge(1),
+        export_again(1),
+        Source(Publish),
+        Run(Repair(None)),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
+
+#[test]
+fn new_history_keeps_no_current_version_from_a_reload_of_a_wrong_source() {
+    for (layout, batch_rows) in [(Layout::Folders, 3), (Layout::Delta, 2)] {
+        let events = [
+            Source(Publish),
+            Run(Timer(Unlimited)),
+            Configure(Profile {
+                history: true,
+                batch_rows,
+                ..PLAIN.profile
+            }),
+            Run(ReloadElsewhere(0, OneBatch)),
+        ];
+        breaks_no_rule(Setup { layout, ..PLAIN }, &events);
+    }
+}
+
+#[test]
+fn table_of_another_source_is_mended_though_the_first_reload_is_given_up() {
+    for lost_files in [1, 2] {
+        let mut events = vec![Source(Publish), Run(ReloadElsewhere(0, Unlimited))];
+        events.extend([Source(PurgeFiles { table: 0 })].repeat(lost_files));
+        breaks_no_rule(PLAIN, &events);
+    }
+}
+
+#[test]
+fn forced_read_of_a_purged_lake_notices_a_new_export() {
+    let forced = Reload {
+        table: Some(1),
+        from: From::Unset,
+        force: true,
+        detach: false,
+        budget: Unlimited,
+    };
+    let again = ExportAgain {
+        table: 1,
+        flipped: Some(1),
+        pace: Pace::AtOnce,
+    };
+    for purged in [1, 2] {
+        let events = [
+            Source(Publish),
+            Run(Timer(Unlimited)),
+            purge(purged),
+            Source(again),
+            Run(forced),
+        ];
+        breaks_no_rule(PLAIN, &events);
+    }
+}
+
+#[test]
+fn history_ranks_its_versions_again_after_a_visit_to_another_source() {
+    let profile = Profile {
+        history: true,
+        ..PLAIN.profile
+    };
+    let (table, key) = (0, 2);
+    let events = [
+        Source(Upsert { table, key }),
+        Source(Delete {
+            table,
+            key,
+            versioned: true,
+        }),
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Run(ReloadElsewhere(table, Unlimited)),
+    ];
+    breaks_no_rule(Setup { profile, ..PLAIN }, &events);
+}
+
+#[test]
+fn forced_read_that_skips_a_folder_leaves_a_gap_though_it_starts_over() {
+    let forced = Reload {
+        table: Some(0),
+        from: From::Folder(1),
+        force: true,
+        detach: false,
+        budget: OneBatch,
+    };
+    let filter = Filter {
+        digits: &[3],
+        ..Filter::NONE
+    };
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Upsert { table: 0, key: 1 }),
+        Source(Publish),
+        Source(Publish),
+        Source(Publish),
+        Run(forced),
+        Configure(Profile {
+            filter,
+            ..PLAIN.profile
+        }),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
+
+#[test]
+fn partial_read_clears_the_entry_of_a_record_that_it_finds_deleted() {
+    let (table, key) = (1, 2);
+    let late = Reload {
+        table: Some(table),
+        from: From::Folder(0),
+        force: true,
+        detach: false,
+        budget: Unlimited,
+    };
+    let events = [
+        Source(Publish),
+        Source(BadRow {
+            table,
+            key: Some(key),
+        }),
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Delete {
+            table,
+            key,
+            versioned: false,
+        }),
+        Source(Publish),
+        Run(late),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
+
+#[test]
+fn version_that_two_sources_have_is_valid_from_its_first_delivery() {
+    let profile = Profile {
+        history: true,
+        ..PLAIN.profile
+    };
+    let layout = Layout::AppendOnly;
+    let events = [
+        Run(ReloadElsewhere(1, Unlimited)),
+        Source(LateUpsert { table: 1, key: 4 }),
+    ];
+    breaks_no_rule(
+        Setup {
+            layout,
+            profile,
+            ..PLAIN
+        },
+        &events,
+    );
+}
+
+#[test]
+fn rows_of_a_replica_that_is_rewritten_while_it_is_read_do_not_outlast_it() {
+    let reload = Reload {
+        table: Some(1),
+        from: From::Unset,
+        force: true,
+        detach: false,
+        budget: OneBatch,
+    };
+    let layout = Layout::InPlaceYearly;
+    for steps in 24..33 {
+        let events = [
+            Run(Timer(Unlimited)),
+            Start(1, reload, steps),
+            Source(Delete {
+                table: 1,
+                key: 2,
+                versioned: false,
+            }),
+            Source(Upsert { table: 0, key: 3 }),
+            Finish(1),
+        ];
+        breaks_no_rule(Setup { layout, ..PLAIN }, &events);
+    }
+}
+
+#[test]
+fn reload_of_an_empty_table_on_a_purged_and_restored_lake_names_a_remedy_that_works() {
+    let events = [
+        Source(Publish),
+        Start(2, Timer(OneBatch), 8),
+        Source(Publish),
+        Source(Publish),
+        Source(Publish),
+        purge(2),
+        Run(Timer(Unlimited)),
+        Source(Restore { back: 1 }),
+        Finish(2),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
