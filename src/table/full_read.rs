@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::backfill::Backfill;
 use super::checkpoint::Start;
 use super::gaps::{Gaps, Lack};
 use super::maintenance::{Paging, Redaction, RedactionPass, Task};
@@ -179,6 +180,21 @@ impl TableState {
 
     pub fn is_read_forced(&self) -> bool {
         self.full_read().is_some_and(|read| read.terms.forced)
+    }
+
+    /// Another source or a restored one may give a stored version's number to another row, so what the
+    /// filter says of that row says nothing of the stored one. A narrower filter has only the read to go by.
+    pub fn may_read_other_rows_under_stored_numbers(&self) -> bool {
+        let has = |is_it: fn(&Lack) -> bool| self.problems.gaps.all().any(|gap| is_it(&gap.lack));
+        let is_other =
+            |read: &FullRead| !self.is_from(&read.source) || has(|it| *it == Lack::NewExport);
+        self.full_read().is_some_and(is_other)
+            && !has(|it| {
+                matches!(
+                    it,
+                    Lack::Backfill(Backfill::NarrowerThan(_) | Backfill::ParentMoved)
+                )
+            })
     }
 
     /// The cursor that tells this source where the table began. That of a full read under way

@@ -112,6 +112,11 @@ impl News {
         self.deletes.push(Ending::by_withheld(rank));
     }
 
+    /// A stored version then stays, though one of its number has failed the filter.
+    pub fn spare_stored_versions(&mut self) {
+        self.withheld.clear();
+    }
+
     /// Takes in what the same transaction does to the key's row.
     pub fn take(&mut self, write: &RowWrite) {
         self.was_live = if write.was_live {

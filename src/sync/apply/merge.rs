@@ -467,10 +467,14 @@ fn decide_history(
     found: &mut Found,
     effect: Effect,
 ) -> Result<HistoryWrites> {
+    let is_renumbered = plan.before.may_read_other_rows_under_stored_numbers();
     for (key, news) in &mut all_news {
         let row = found.stored.get(key).and_then(|stored| stored.row);
         news.was_live = row.filter(|row| !row.flagged).map(|row| row.rank);
         news.live = news.was_live;
+        if is_renumbered {
+            news.spare_stored_versions();
+        }
     }
     for write in writes {
         if let Some(news) = all_news.get_mut(&write.key) {

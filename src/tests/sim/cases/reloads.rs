@@ -230,3 +230,34 @@ fn reload_of_an_empty_table_on_a_purged_and_restored_lake_names_a_remedy_that_wo
     ];
     breaks_no_rule(PLAIN, &events);
 }
+
+#[test]
+fn row_of_another_source_that_fails_the_filter_removes_no_past_version() {
+    let filter = Filter {
+        digits: &[7],
+        ..Filter::NONE
+    };
+    let profile = Profile {
+        history: true,
+        filter,
+        ..PLAIN.profile
+    };
+    let events = [
+        Source(BadRow {
+            table: 0,
+            key: None,
+        }),
+        Source(Upsert { table: 1, key: 4 }),
+        Run(Timer(Unlimited)),
+        Run(ReloadElsewhere(1, Unlimited)),
+    ];
+    let layout = Layout::AppendOnly;
+    breaks_no_rule(
+        Setup {
+            layout,
+            profile,
+            ..PLAIN
+        },
+        &events,
+    );
+}
