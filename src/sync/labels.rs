@@ -126,7 +126,8 @@ impl SyncRun<'_> {
                 let name = std::slice::from_ref(&task.state.name);
                 let table = session.open_one(&name[0], Duration::ZERO)?;
                 let plan = plan.insert(WritePlan::new(&table.state, session.now()));
-                match failure {
+                // Another run may have taken the table's labels away meanwhile.
+                match failure.filter(|_| table.state.settings.labels) {
                     Some(error) => {
                         let error = error.clone().at("the labels are outdated");
                         plan.after

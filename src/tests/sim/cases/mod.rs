@@ -364,3 +364,30 @@ fn run_that_takes_a_table_over_gives_it_its_labels() {
     ];
     breaks_no_rule(Setup { profile, ..PLAIN }, &events);
 }
+
+#[test]
+fn slow_run_leaves_no_gap_of_labels_in_a_table_that_has_none_any_more() {
+    let profile = Profile {
+        labels: true,
+        ..PLAIN.profile
+    };
+    for steps in 26..34 {
+        let events = [
+            Source(Publish),
+            Start(1, Timer(Unlimited), steps),
+            purge(2),
+            Configure(PLAIN.profile),
+            Run(Timer(Unlimited)),
+            Finish(1),
+        ];
+        breaks_no_rule(
+            Setup {
+                profile,
+                tables: 3,
+                jobs_ahead: 2,
+                ..PLAIN
+            },
+            &events,
+        );
+    }
+}
