@@ -138,6 +138,15 @@ impl TableSync<'_> {
             return Ok(());
         };
         let order = self.task.discovery.source.capabilities(&state.name)?.order;
+        // A read that has lost folders on the way is given up, since the table itself may be whole.
+        // That comes first, as it may be why the read has found no row.
+        let may_give_up = read.partial && !read.terms.forced && state.read_to_give_up().is_some();
+        if let Some(lost) = read
+            .gaps
+            .first(|lack| may_give_up && *lack == Lack::LostFile)
+        {
+            return self.give_up(lost.problem.error());
+        }
         let mut plan = self.new_plan();
         if let Some(error) = plan.refuse_empty_read(&read, order) {
             self.commit(plan)?;
@@ -304,12 +313,7 @@ impl TableSync<'_> {
     fn reason_not_to_apply(&mut self, read: &FullRead) -> Result<Option<Error>> {
         let state = self.task.state.clone();
         let can_give_up = state.read_to_give_up().is_some();
-        if read.partial {
-            // A read that has lost folders on the way is given up, since the table itself may be whole.
-            let lost = read.gaps.first(|lack| *lack == Lack::LostFile);
-            let is_given_up = can_give_up && !read.terms.forced;
-            return Ok(lost.filter(|_| is_given_up).map(|gap| gap.problem.error()));
-        } else if state.stats.rows == 0 || (read.terms.may_delete && !read.terms.forced) {
+        if read.partial || state.stats.rows == 0 || (read.terms.may_delete && !read.terms.forced) {
             return Ok(None);
         }
         let is_own_source = state.is_from(&read.source);

@@ -261,3 +261,33 @@ fn row_of_another_source_that_fails_the_filter_removes_no_past_version() {
         &events,
     );
 }
+
+#[test]
+fn read_whose_export_a_restore_has_taken_does_not_call_the_source_empty() {
+    let profile = Profile {
+        grouped: true,
+        ..PLAIN.profile
+    };
+    for steps in 16..24 {
+        let events = [
+            Source(ExportAgain {
+                table: 0,
+                flipped: Some(4),
+                pace: Pace::Slow,
+            }),
+            Source(Publish),
+            Run(Timer(Unlimited)),
+            Source(Publish),
+            Start(1, Message(1, Unlimited), steps),
+            Source(Restore { back: 2 }),
+        ];
+        breaks_no_rule(
+            Setup {
+                profile,
+                jobs_ahead: 2,
+                ..PLAIN
+            },
+            &events,
+        );
+    }
+}
