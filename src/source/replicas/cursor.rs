@@ -14,6 +14,9 @@ pub struct ReplicaCursor {
     pub replica: BTreeMap<String, FileCursor>,
     /// A file was rewritten between two parts of one read, so what was read is not one state.
     pub mixed: bool,
+    /// The read has been begun anew, since a file was rewritten in its middle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_started_over: bool,
     /// The read stopped at a fault. What came before it is not trusted once the file is rewritten.
     pub failed: bool,
     /// A file had been purged when the read began.

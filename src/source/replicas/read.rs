@@ -67,6 +67,8 @@ impl ReplicaReader<'_, '_> {
         if read_status == ReadStatus::End {
             self.cursor.held.clear();
             self.cursor.began = None;
+            self.cursor.has_started_over = false;
+
             self.cursor.export_failed = self.entity.export == Export::Failed;
             progress.cursor = Cursor::of(&self.cursor);
             progress.complete_through = self.complete_through(began);
@@ -110,8 +112,11 @@ impl ReplicaReader<'_, '_> {
 
     fn read_pinned(&mut self, live: &Blob, shape: &Arc<SourceSchema>) -> Result<()> {
         let Some(mut read) = self.cursor.replica.get(live.name()).cloned() else {
-            let spot = FileOffset::within(None, live);
-            return self.copy(live, live, FileCursor::at(spot), shape);
+            let read = FileCursor {
+                seen: self.may_be_log().then(Prefix::default),
+                ..FileCursor::at(FileOffset::within(None, live))
+            };
+            return self.copy(live, live, read, shape);
         };
         let mut file = live.clone();
         if read.spot.etag != live.etag {
@@ -121,7 +126,19 @@ impl ReplicaReader<'_, '_> {
                     live.path
                 )));
             }
-            self.cursor.mixed = true;
+            // The first part of a log has versions that the rest replaces, so it must not stay without the rest.
+            if self.may_be_log()
+                && !read.done
+                && was_rewritten(self.storage, self.mode, live, &read)?
+            {
+                self.cursor.has_started_over = true;
+                return Err(expired(format!(
+                    "{} was rewritten while it was being read",
+                    live.path
+                )));
+            }
+                        self.cursor.mixed = true;
+
             read.rewrites += 1;
         }
         if read.rewrites >= BUSY && read.spot.etag != live.etag {
@@ -138,7 +155,16 @@ impl ReplicaReader<'_, '_> {
             }
         }
         read.spot = FileOffset::within(Some(&read.spot), &file);
+                if read.spot.offset == 0 {
+            read.seen = self.may_be_log().then(Prefix::default);
+        }
         self.copy(live, &file, read, shape)
+
+    }
+
+    /// A log is rewritten only by a new export or a restore. A file that is rewritten again after that is in place.
+    fn may_be_log(&self) -> bool {
+        !self.mode.is_in_place() && !self.cursor.has_started_over
     }
 
     /// The snapshot that has been begun, else the newest, unless the table holds something newer.
@@ -180,8 +206,8 @@ impl ReplicaReader<'_, '_> {
             self.is_ahead_of_cursor = true;
             read.done = ended == Ok(true);
 
+            read.seen = seen.get();
             if !pinned {
-                read.seen = seen.get();
                 read.tail = tail(self.storage, file, read.spot.offset)?;
             } else if ended
                 .as_ref()

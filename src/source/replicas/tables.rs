@@ -224,6 +224,8 @@ impl Source for Replicas {
         };
         if let Some(Ok(previous)) = previous.map(Cursor::parse::<ReplicaCursor>) {
             cursor.has_own_model = previous.has_own_model;
+            cursor.has_started_over = previous.has_started_over;
+
             for (name, read) in previous.replica {
                 cursor
                     .held

@@ -391,3 +391,38 @@ fn slow_run_leaves_no_gap_of_labels_in_a_table_that_has_none_any_more() {
         );
     }
 }
+
+#[test]
+fn first_part_of_a_log_is_not_applied_once_a_new_export_has_taken_the_rest() {
+    let profile = Profile {
+        truncate_and_load: true,
+        batch_rows: 2,
+        ..PLAIN.profile
+    };
+    let events = [
+        Source(Upsert { table: 0, key: 2 }),
+        Run(Timer(Unlimited)),
+        Source(Upsert { table: 0, key: 1 }),
+        Run(Reload {
+            table: Some(0),
+            from: From::Unset,
+            force: false,
+            detach: false,
+            budget: OneBatch,
+        }),
+        Source(ExportAgain {
+            table: 0,
+            flipped: Some(2),
+            pace: Pace::AtOnce,
+        }),
+    ];
+    let layout = Layout::AppendOnly;
+    breaks_no_rule(
+        Setup {
+            layout,
+            profile,
+            ..PLAIN
+        },
+        &events,
+    );
+}
