@@ -106,12 +106,16 @@ impl DeltaLake {
         request: &Request<'_>,
         cursor: Option<&DeltaCursor>,
     ) -> Result<DeltaTable> {
-        let pinned = match (request.purpose, cursor) {
-            (Purpose::AsOf(then), _) => Some(then.parse::<DeltaCursor>()?.version),
-            (_, Some(cursor)) if !cursor.done => Some(cursor.version),
+        let then = match request.purpose {
+            Purpose::AsOf(then) => Some(then.parse::<DeltaCursor>()?),
             _ => None,
         };
-        let delta = self.table(request.table, pinned)?;
+        let pinned = then.as_ref().or(cursor.filter(|it| !it.done));
+        let delta = self.table(request.table, pinned.map(|it| it.version))?;
+        // A table that is made anew counts its versions anew, so the same number is another state.
+        if then.is_some_and(|then| delta.id() != then.table_id) {
+            return Err(expired("the Delta table has been made anew"));
+        }
         let Some(cursor) = cursor else {
             return Ok(delta);
         };

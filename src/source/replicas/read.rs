@@ -137,7 +137,7 @@ impl ReplicaReader<'_, '_> {
                     live.path
                 )));
             }
-                        self.cursor.mixed = true;
+            self.cursor.mixed = true;
 
             read.rewrites += 1;
         }
@@ -155,11 +155,10 @@ impl ReplicaReader<'_, '_> {
             }
         }
         read.spot = FileOffset::within(Some(&read.spot), &file);
-                if read.spot.offset == 0 {
+        if read.spot.offset == 0 {
             read.seen = self.may_be_log().then(Prefix::default);
         }
         self.copy(live, &file, read, shape)
-
     }
 
     /// A log is rewritten only by a new export or a restore. A file that is rewritten again after that is in place.

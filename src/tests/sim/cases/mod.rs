@@ -5,7 +5,9 @@ mod reloads;
 use super::play::play;
 use super::records::Filter;
 use super::scenario::Budget::{OneBatch, Unlimited};
-use super::scenario::Command::{HandOut, Message, Reload, ReloadElsewhere, Repair, Timer};
+use super::scenario::Command::{
+    HandOut, Message, ReadFeed, Reload, ReloadElsewhere, Repair, Timer,
+};
 use super::scenario::Event::{self, Configure, Finish, Run, Source, Start};
 use super::scenario::Happening::{
     BadRow, Delete, ExportAgain, LateUpsert, LoseFolder, Publish, Purge, PurgeFiles, Relabel,

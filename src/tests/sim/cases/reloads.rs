@@ -291,3 +291,21 @@ fn read_whose_export_a_restore_has_taken_does_not_call_the_source_empty() {
         );
     }
 }
+
+#[test]
+fn repair_does_not_go_by_the_same_version_of_a_delta_table_that_is_made_anew() {
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Run(ReadFeed(1)),
+        Source(ExportAgain {
+            table: 1,
+            flipped: Some(2),
+            pace: Pace::AtOnce,
+        }),
+        Source(Publish),
+        Run(Repair(Some(1))),
+    ];
+    let layout = Layout::Delta;
+    breaks_no_rule(Setup { layout, ..PLAIN }, &events);
+}
