@@ -127,7 +127,7 @@ impl ReplicaReader<'_, '_> {
                 )));
             }
             // The first part of a log has versions that the rest replaces, so it must not stay without the rest.
-            if self.may_be_log()
+            if read.seen.is_some()
                 && !read.done
                 && was_rewritten(self.storage, self.mode, live, &read)?
             {
@@ -138,7 +138,6 @@ impl ReplicaReader<'_, '_> {
                 )));
             }
             self.cursor.mixed = true;
-
             read.rewrites += 1;
         }
         if read.rewrites >= BUSY && read.spot.etag != live.etag {
@@ -155,7 +154,10 @@ impl ReplicaReader<'_, '_> {
             }
         }
         read.spot = FileOffset::within(Some(&read.spot), &file);
-        if read.spot.offset == 0 {
+        // A snapshot is never rewritten. What was seen of a file that has only grown still holds.
+        if file.path != live.path {
+            read.seen = None;
+        } else if read.done {
             read.seen = self.may_be_log().then(Prefix::default);
         }
         self.copy(live, &file, read, shape)
