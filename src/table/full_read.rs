@@ -182,19 +182,22 @@ impl TableState {
         self.full_read().is_some_and(|read| read.terms.forced)
     }
 
-    /// Another source or a restored one may give a stored version's number to another row, so what the
-    /// filter says of that row says nothing of the stored one. A narrower filter has only the read to go by.
-    pub fn may_read_other_rows_under_stored_numbers(&self) -> bool {
-        let has = |is_it: fn(&Lack) -> bool| self.problems.gaps.all().any(|gap| is_it(&gap.lack));
-        let is_other =
-            |read: &FullRead| !self.is_from(&read.source) || has(|it| *it == Lack::NewExport);
-        self.full_read().is_some_and(is_other)
-            && !has(|it| {
-                matches!(
-                    it,
-                    Lack::Backfill(Backfill::NarrowerThan(_) | Backfill::ParentMoved)
-                )
-            })
+    /// Whether a stored version stays though the full read has a row of its number that fails the filter.
+    /// Another source or a new export may give that number to another row. But while a narrower filter
+    /// waits for the read to judge the stored versions, the read's word counts.
+    pub fn spares_stored_versions(&self) -> bool {
+        let Some(read) = self.full_read() else {
+            return false;
+        };
+        let lacks = || self.problems.gaps.all().map(|gap| &gap.lack);
+        let is_renumbered = !self.is_from(&read.source) || lacks().any(|it| *it == Lack::NewExport);
+        let awaits_filter = lacks().any(|it| {
+            matches!(
+                it,
+                Lack::Backfill(Backfill::NarrowerThan(_) | Backfill::ParentMoved)
+            )
+        });
+        is_renumbered && !awaits_filter
     }
 
     /// The cursor that tells this source where the table began. That of a full read under way

@@ -164,8 +164,7 @@ impl Mapping {
             losses.push(format!("the old table has '' and 1900-01-01 where the export had NULL, and may have cut long texts. '' counts as an empty cell, and 1900-01-01 {dates}"));
         }
         let is_hashed = |at: &usize| {
-            let stored = position(&structure.columns, &stored_name(&shape.columns[*at].name));
-            let form = stored.map(|at| settings.stored_form(structure, &structure.columns[at]));
+            let form = stored_form(settings, structure, &shape.columns[*at].name);
             own.is_none() && form == Some(Mask::Hash)
         };
         Ok(Self {
@@ -196,9 +195,14 @@ impl Mapping {
 
 /// Whether a table holds the column's values, in clear or hashed.
 fn keeps_values(settings: &TableSettings, structure: &Structure, name: &str) -> bool {
-    let stored = position(&structure.columns, &stored_name(name)).map(|at| &structure.columns[at]);
     (settings.selects(name) || structure.identifies_rows(name))
-        && stored.is_some_and(|it| settings.stored_form(structure, it) != Mask::Null)
+        && stored_form(settings, structure, name).is_some_and(|form| form != Mask::Null)
+}
+
+/// None if the table has no such column.
+fn stored_form(settings: &TableSettings, structure: &Structure, name: &str) -> Option<Mask> {
+    let at = position(&structure.columns, &stored_name(name))?;
+    Some(settings.stored_form(structure, &structure.columns[at]))
 }
 
 fn cell(dialect: Dialect, column: &OldColumn) -> Result<String> {

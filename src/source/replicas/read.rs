@@ -29,7 +29,7 @@ pub struct ReplicaReader<'a, 'b> {
     /// A time no later than the listing: when it was asked for, or the newest write that it shows.
     pub listed: Time,
     pub cursor: ReplicaCursor,
-    /// `out` has rows that the cursor does not cover yet.
+    /// `out` has rows that the cursor cannot cover, since the tail of their file could not be read.
     pub is_ahead_of_cursor: bool,
 
     pub out: &'a mut Builder<'b>,
@@ -163,7 +163,8 @@ impl ReplicaReader<'_, '_> {
         self.copy(live, &file, read, shape)
     }
 
-    /// A log is rewritten only by a new export or a restore. A file that is rewritten again after that is in place.
+    /// Whether the files may be append-only. Those are rewritten only by a new export or a restore, so
+    /// once a rewrite has made the read start over, any further one is taken for an edit in place.
     fn may_be_log(&self) -> bool {
         !self.mode.is_in_place() && !self.cursor.has_started_over
     }
@@ -204,12 +205,13 @@ impl ReplicaReader<'_, '_> {
         read.written = file.modified;
         loop {
             let ended = csv.copy(shape, self.request.settings, self.out, &mut read.spot);
-            self.is_ahead_of_cursor = true;
             read.done = ended == Ok(true);
 
             read.seen = seen.get();
             if !pinned {
-                read.tail = tail(self.storage, file, read.spot.offset)?;
+                let found = tail(self.storage, file, read.spot.offset);
+                self.is_ahead_of_cursor = found.is_err();
+                read.tail = found?;
             } else if ended
                 .as_ref()
                 .is_err_and(|it| it.cause == Some(Cause::FileChanged))
@@ -219,7 +221,6 @@ impl ReplicaReader<'_, '_> {
             self.cursor
                 .replica
                 .insert(live.name().to_owned(), read.clone());
-            self.is_ahead_of_cursor = false;
             if ended? {
                 break;
             }

@@ -467,12 +467,12 @@ fn decide_history(
     found: &mut Found,
     effect: Effect,
 ) -> Result<HistoryWrites> {
-    let is_renumbered = plan.before.may_read_other_rows_under_stored_numbers();
+    let spares_stored = plan.before.spares_stored_versions();
     for (key, news) in &mut all_news {
         let row = found.stored.get(key).and_then(|stored| stored.row);
         news.was_live = row.filter(|row| !row.flagged).map(|row| row.rank);
         news.live = news.was_live;
-        if is_renumbered {
+        if spares_stored {
             news.spare_stored_versions();
         }
     }

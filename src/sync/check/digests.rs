@@ -122,11 +122,13 @@ impl DigestCheck<'_> {
         let state = &table.state;
         state.made_structure()?;
         if let Err(error) = catalogue::check_whole(state, &table.catalogue) {
-            // No sync may come to a quiet table, so it must not be left to one to store this.
+            // A sync opens only tables that have work, so for a quiet table the check stores the gap.
             change_table(self.session, self.table, |table, plan| {
-                let gone = catalogue::check_whole(&table.state, &table.catalogue).err();
-                plan.after
-                    .note_damage(gone.ok_or_else(conflict)?, plan.stamp);
+                let Err(gone) = catalogue::check_whole(&table.state, &table.catalogue) else {
+                    // Another run has made it again meanwhile.
+                    return Err(conflict());
+                };
+                plan.after.note_damage(gone, plan.stamp);
                 Ok(())
             })?;
             return Err(error);

@@ -62,7 +62,7 @@ impl fmt::Display for Risk {
 /// What one run has been allowed.
 #[derive(Clone, Default)]
 pub struct Consent {
-    /// With `--yes`, the tables that the command names, or none for all.
+    /// None without `--yes`. Otherwise the tables that the command names, where an empty list means all.
     pub yes_for: Option<Vec<TableName>>,
 
     /// Those whose risks the user has seen and agreed to.

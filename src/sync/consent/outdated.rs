@@ -36,7 +36,8 @@ pub fn mark(discovery: &Discovery) -> Option<Profile> {
     Some(profile)
 }
 
-/// It goes by this run's `remembered`, since `--watch` recalls its settings only once.
+/// What a command without a file must consent to while the mark stands. The mark is taken from this
+/// run's snapshot and not from the settings, since `--watch` recalls its settings only once.
 pub fn risk(discovery: &Discovery, remembered: &Profile) -> Option<Risk> {
     let what = "no settings file was read, and the remembered settings would copy what later ones hide. \
                 Those are remembered once `tidemark sync` has run with them for all tables";

@@ -141,10 +141,7 @@ impl TableSync<'_> {
         // A read that has lost folders on the way is given up, since the table itself may be whole.
         // That comes first, as it may be why the read has found no row.
         let may_give_up = read.partial && !read.terms.forced && state.read_to_give_up().is_some();
-        if let Some(lost) = read
-            .gaps
-            .first(|lack| may_give_up && *lack == Lack::LostFile)
-        {
+        if may_give_up && let Some(lost) = read.gaps.first(|lack| *lack == Lack::LostFile) {
             return self.give_up(lost.problem.error());
         }
         let mut plan = self.new_plan();
