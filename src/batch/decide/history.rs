@@ -98,6 +98,8 @@ pub struct News {
     pub deletes: Vec<Ending>,
     /// Versions that fail the table's filter.
     withheld: Vec<Rank>,
+    /// Stored endings that no longer hold.
+    revoked: Vec<Ending>,
     /// The table's live row before the transaction, and after it.
     pub was_live: Option<Rank>,
     pub live: Option<Rank>,
@@ -110,6 +112,11 @@ impl News {
     pub fn withhold(&mut self, rank: Rank) {
         self.withheld.push(rank);
         self.deletes.push(Ending::by_withheld(rank));
+    }
+
+    /// The last good version stands in for a bad one, also if a filter has once withheld the bad one.
+    pub fn note_bad_version(&mut self, rank: Rank) {
+        self.revoked.push(Ending::by_withheld(rank));
     }
 
     /// A stored version then stays, though one of its number has failed the filter.
@@ -217,6 +224,7 @@ pub fn recent_is_enough(recent: &Timeline, news: &News) -> bool {
     recent.versions.iter().all(is_plain)
         && news.upserts.iter().all(is_in_order)
         && !news.withheld.iter().any(is_stored)
+        && !news.revoked.iter().any(|ending| known.contains(ending))
         && !recent.endings.iter().chain(&news.deletes).any(is_late)
         && !news.was_live.into_iter().chain(news.live).any(is_below_top)
         && !recent.endings.iter().any(ends_live_row)
@@ -370,6 +378,9 @@ impl HistoryWrites {
         for (rank, row) in &news.upserts {
             draft.add_upsert(*rank, *row, effect);
             draft.readmit(*rank);
+        }
+        for ending in &news.revoked {
+            draft.endings.remove(ending);
         }
         draft.endings.extend(&news.deletes);
         for id in news.withheld.iter().copied().map(VersionId::of) {

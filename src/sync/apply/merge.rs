@@ -381,12 +381,26 @@ pub fn add_past_versions(
     changes: &[Change],
     rows: Rows,
 ) -> Result<()> {
-    let news = news_of(changes);
-    let store = Store::new(&plan.before, TableSlot::Main)?;
-    let mut found = session.look_up_one(Lookup {
+    let mut news = news_of(changes);
+    let of_keys = |slot| {
+        let keys = news.keys().copied().collect();
+        Store::new(&plan.before, slot).map(|store| Lookup::keys(&store, keys))
+    };
+    let of_table = Lookup {
         history: version_ranges(&news),
-        ..Lookup::keys(&store, news.keys().copied().collect())
-    })?;
+        ..of_keys(TableSlot::Main)?
+    };
+    let of_read = Lookup {
+        quarantine: Some(Vec::new()),
+        ..of_keys(TableSlot::Shadow)?
+    };
+    let mut answers = session.look_up(&[of_table, of_read])?.into_iter();
+    let mut found = answers.next().unwrap_or_default();
+    for entry in answers.flat_map(|of_read| of_read.quarantine) {
+        if let Some(news) = entry.key.and_then(|key| news.get_mut(&key)) {
+            news.note_bad_version(as_delivered(entry.rank));
+        }
+    }
     let history = decide_history(session, plan, news, &[], &mut found, Effect::PastVersions)?;
     plan.writes.push(Write::History(Route::Staged, history));
     plan.rows = rows;

@@ -309,3 +309,34 @@ fn repair_does_not_go_by_the_same_version_of_a_delta_table_that_is_made_anew() {
     let layout = Layout::Delta;
     breaks_no_rule(Setup { layout, ..PLAIN }, &events);
 }
+
+#[test]
+fn bad_version_that_a_filter_once_withheld_leaves_no_hole_in_the_history() {
+    let delete = Delete {
+        table: 1,
+        key: 1,
+        versioned: true,
+    };
+    for successor in [Upsert { table: 1, key: 1 }, delete] {
+        let wide = Profile {
+            history: true,
+            ..PLAIN.profile
+        };
+        let filter = Filter {
+            company: Some("demf"),
+            ..Filter::NONE
+        };
+        let events = [
+            Source(BadRow {
+                table: 1,
+                key: Some(1),
+            }),
+            Source(successor),
+            Source(Publish),
+            Run(Timer(Unlimited)),
+            Configure(wide),
+        ];
+        let profile = Profile { filter, ..wide };
+        breaks_no_rule(Setup { profile, ..PLAIN }, &events);
+    }
+}
