@@ -247,6 +247,25 @@ fn rows_of_a_begun_file_that_was_replaced_are_not_called_extra() {
 }
 
 #[test]
+fn repair_deletes_nothing_while_a_replaced_file_is_half_read_again() {
+    on_each_target(|s| {
+        let t = Table::plain();
+        let [a, b] = [t.upsert(1, 1, &["a"]), t.upsert(2, 1, &["b"])];
+        s.lake.add(1, &t, &[a.clone(), b.clone(), "cut,off".into()]);
+        s.run("sync", 1);
+        s.lake.add(1, &t, &[a.clone(), "cut,sooner".into()]);
+        s.run("sync", 1);
+        s.run("verify --repair", 1)
+            .says(&["in the middle of reading"]);
+        assert_eq!(s.live("t", "name"), ["a", "b"]);
+
+        s.lake.add(1, &t, &[a, b]);
+        s.sync();
+        assert_eq!(counts(&first_table(s, "verify", 0)), [0; 4]);
+    });
+}
+
+#[test]
 fn repair_deletes_nothing_while_the_table_is_being_exported_again() {
     on_each_target(|s| {
         let t = abc(s);

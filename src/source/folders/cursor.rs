@@ -18,6 +18,9 @@ pub struct FolderCursor {
     pub next: String,
     /// The files of that folder that have been begun, by path.
     pub files: BTreeMap<String, FileOffset>,
+    /// That folder is being read again, so the table may have more of it than `files` says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_gone_back: bool,
     /// The first folder in which the table had files, or at which its reload began.
     pub first: Option<String>,
     /// The first folder in which it had files, which a purge reaches before the others.
@@ -113,7 +116,15 @@ impl FolderCursor {
             self.bytes += self.bytes_in_folder();
             self.file_count = self.file_count.map(|count| count + self.files_in_folder());
             self.files.clear();
+            self.has_gone_back = false;
         }
+    }
+
+    /// A file that was replaced after it was begun is read again from its start.
+    pub fn move_within(&mut self, path: String, spot: FileOffset) {
+        let before = self.files.get(&path);
+        self.has_gone_back |= before.is_some_and(|it| it.etag != spot.etag);
+        self.files.insert(path, spot);
     }
 
     /// Moves past all closed folders, of which the table has nothing left to read.
@@ -149,6 +160,7 @@ impl FolderCursor {
             .is_some_and(|it| Some(it) != newest.names);
         if listing.bytes(table) > newest.size || has_other_files {
             (self.next, (self.bytes, self.file_count)) = (newest.name, newest.before);
+            self.has_gone_back = true;
             return Ok(true);
         }
         self.newest = is_idle.then_some(NewestFolder {

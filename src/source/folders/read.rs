@@ -192,9 +192,7 @@ impl FolderReader<'_, '_> {
             let mut file = CsvFile::new(blob, spot.offset, chunks, parser);
             loop {
                 let ended = file.copy(shape, self.request.settings, self.out, &mut spot);
-                self.cursor
-                    .files
-                    .insert(blob.path.to_string(), spot.clone());
+                self.cursor.move_within(blob.path.to_string(), spot.clone());
                 if ended? {
                     break;
                 }

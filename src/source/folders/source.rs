@@ -18,6 +18,7 @@ use crate::runtime::{block_on, lock};
 use crate::schema::{Column, LabelTable, SourceSchema, TableName};
 use crate::settings::{Selection, Settings, Strategy, TableSettings};
 use crate::source::cdm::{Entity, Export, MODEL, OWN_MODELS, label_files, no_model};
+use crate::source::common::expired;
 use crate::source::contract::{
     Capabilities, EachLabel, FolderLog, LabelSource, Purpose, Request, Source, SourceState,
 };
@@ -310,6 +311,10 @@ impl Source for Folders {
         if let Purpose::AsOf(then) = request.purpose {
             let then = until.insert(then.parse::<FolderCursor>()?);
             start::check_not_restored(&self.walk, table, then)?;
+            if then.has_gone_back {
+                let why = format!("the table is in the middle of reading {} again", then.next);
+                return Err(expired(why));
+            }
             // A later export makes the lake whole again, but not as of this cursor.
             cursor.partial |= start::has_lost_its_start(&self.walk, table, then, then.exported)?;
         }

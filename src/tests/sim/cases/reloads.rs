@@ -340,3 +340,18 @@ fn bad_version_that_a_filter_once_withheld_leaves_no_hole_in_the_history() {
         breaks_no_rule(Setup { profile, ..PLAIN }, &events);
     }
 }
+
+#[test]
+fn repair_deletes_no_row_of_a_folder_that_is_being_read_again_for_a_late_file() {
+    let mut setup = PLAIN;
+    setup.profile.batch_rows = 1;
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(LateUpsert { table: 0, key: 2 }),
+        Source(Publish),
+        Run(Timer(OneBatch)),
+        Run(Repair(None)),
+    ];
+    breaks_no_rule(setup, &events);
+}
