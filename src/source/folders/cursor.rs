@@ -58,8 +58,8 @@ pub struct FolderCursor {
     /// The folder before `next`, if it was the newest closed one when the table passed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest: Option<NewestFolder>,
-    /// The table's own cursor, for a partial read that has yet to come as far. The read takes on what
-    /// the table knew of its export there, or it would take a new export for the first.
+    /// The table's own cursor, for a partial read that has yet to come as far. The read takes it on there,
+    /// or it would take a new export for the first, and forget where the table began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub joins: Option<Box<Self>>,
 }
@@ -107,9 +107,8 @@ impl ReadBefore {
 
 impl FolderCursor {
     pub fn move_to(&mut self, folder: &str) {
-        let joined = self.joins.take_if(|own| own.next.as_str() <= folder);
-        if let Some(own) = joined.filter(|_| self.exported.is_none()) {
-            (self.exported, self.failed, self.paused) = (own.exported, own.failed, own.paused);
+        while let Some(own) = self.joins.take_if(|own| own.next.as_str() <= folder) {
+            self.join(*own);
         }
         if self.next != folder {
             self.next = folder.to_owned();
@@ -118,6 +117,17 @@ impl FolderCursor {
             self.files.clear();
             self.has_gone_back = false;
         }
+    }
+
+    /// Goes on as the table's own cursor, from the start of that cursor's folder.
+    fn join(&mut self, mut own: Self) {
+        own.lost.append(&mut self.lost);
+        own.undone.append(&mut self.undone);
+        *self = Self {
+            files: BTreeMap::new(),
+            newest: None,
+            ..own
+        };
     }
 
     /// A file that was replaced after it was begun is read again from its start.

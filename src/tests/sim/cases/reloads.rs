@@ -355,3 +355,26 @@ fn repair_deletes_no_row_of_a_folder_that_is_being_read_again_for_a_late_file() 
     ];
     breaks_no_rule(setup, &events);
 }
+
+#[test]
+fn forced_read_from_too_late_a_folder_does_not_forget_where_the_table_began() {
+    let too_late = Reload {
+        table: Some(1),
+        from: From::Folder(0),
+        force: true,
+        detach: false,
+        budget: Unlimited,
+    };
+    let events = [
+        Source(Publish),
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Run(too_late),
+        Run(Timer(Unlimited)),
+        Configure(Profile {
+            history: true,
+            ..PLAIN.profile
+        }),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
