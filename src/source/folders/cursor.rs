@@ -123,11 +123,8 @@ impl FolderCursor {
     fn join(&mut self, mut own: Self) {
         own.lost.append(&mut self.lost);
         own.undone.append(&mut self.undone);
-        *self = Self {
-            files: BTreeMap::new(),
-            newest: None,
-            ..own
-        };
+        own.files.clear();
+        *self = own;
     }
 
     /// A file that was replaced after it was begun is read again from its start.

@@ -378,3 +378,25 @@ fn forced_read_from_too_late_a_folder_does_not_forget_where_the_table_began() {
     ];
     breaks_no_rule(PLAIN, &events);
 }
+
+#[test]
+fn forced_read_on_a_purged_lake_still_looks_for_a_late_file_in_the_newest_folder() {
+    let forced = Reload {
+        table: Some(1),
+        from: From::Unset,
+        force: true,
+        detach: false,
+        budget: Unlimited,
+    };
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Purge { folders: 1 }),
+        Run(forced),
+        Source(LateUpsert { table: 1, key: 4 }),
+        Run(Timer(Unlimited)),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
