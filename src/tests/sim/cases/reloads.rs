@@ -1,16 +1,21 @@
 //! The scenarios in which an operator reloads or repairs a table.
 
 use super::*;
+use crate::tests::sim::scenario::Command;
 
-#[test]
-fn reload_notices_a_folder_that_is_lost_after_it_began() {
-    let reload = Reload {
-        table: None,
-        from: From::Folder(2),
+fn forced_reload(table: Option<usize>, from: From) -> Command {
+    Reload {
+        table,
+        from,
         force: true,
         detach: false,
         budget: Unlimited,
-    };
+    }
+}
+
+#[test]
+fn reload_notices_a_folder_that_is_lost_after_it_began() {
+    let reload = forced_reload(None, From::Folder(2));
     let events = [
         Source(Publish),
         Run(Timer(Unlimited)),
@@ -65,13 +70,7 @@ fn table_of_another_source_is_mended_though_the_first_reload_is_given_up() {
 
 #[test]
 fn forced_read_of_a_purged_lake_notices_a_new_export() {
-    let forced = Reload {
-        table: Some(1),
-        from: From::Unset,
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
+    let forced = forced_reload(Some(1), From::Unset);
     let again = ExportAgain {
         table: 1,
         flipped: Some(1),
@@ -142,13 +141,7 @@ fn forced_read_that_skips_a_folder_leaves_a_gap_though_it_starts_over() {
 #[test]
 fn partial_read_clears_the_entry_of_a_record_that_it_finds_deleted() {
     let (table, key) = (1, 2);
-    let late = Reload {
-        table: Some(table),
-        from: From::Folder(0),
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
+    let late = forced_reload(Some(table), From::Folder(0));
     let events = [
         Source(Publish),
         Source(BadRow {
@@ -358,13 +351,7 @@ fn repair_deletes_no_row_of_a_folder_that_is_being_read_again_for_a_late_file() 
 
 #[test]
 fn forced_read_from_too_late_a_folder_does_not_forget_where_the_table_began() {
-    let too_late = Reload {
-        table: Some(1),
-        from: From::Folder(0),
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
+    let too_late = forced_reload(Some(1), From::Folder(0));
     let events = [
         Source(Publish),
         Source(Publish),
@@ -381,19 +368,13 @@ fn forced_read_from_too_late_a_folder_does_not_forget_where_the_table_began() {
 
 #[test]
 fn forced_read_on_a_purged_lake_still_looks_for_a_late_file_in_the_newest_folder() {
-    let forced = Reload {
-        table: Some(1),
-        from: From::Unset,
-        force: true,
-        detach: false,
-        budget: Unlimited,
-    };
+    let forced = forced_reload(Some(1), From::Unset);
     let events = [
         Source(Publish),
         Run(Timer(Unlimited)),
         Source(Publish),
         Run(Timer(Unlimited)),
-        Source(Purge { folders: 1 }),
+        purge(1),
         Run(forced),
         Source(LateUpsert { table: 1, key: 4 }),
         Run(Timer(Unlimited)),
