@@ -107,9 +107,7 @@ impl ReadBefore {
 
 impl FolderCursor {
     pub fn move_to(&mut self, folder: &str) {
-        while let Some(own) = self.joins.take_if(|own| own.next.as_str() <= folder) {
-            self.join(*own);
-        }
+        self.join_by(folder);
         if self.next != folder {
             self.next = folder.to_owned();
             self.bytes += self.bytes_in_folder();
@@ -119,12 +117,14 @@ impl FolderCursor {
         }
     }
 
-    /// Goes on as the table's own cursor, from the start of that cursor's folder.
-    fn join(&mut self, mut own: Self) {
-        own.lost.append(&mut self.lost);
-        own.undone.append(&mut self.undone);
-        own.files.clear();
-        *self = own;
+    /// Goes on as the table's own cursor, from the start of that cursor's folder, if that is no later than this one.
+    fn join_by(&mut self, folder: &str) {
+        while let Some(mut own) = self.joins.take_if(|own| own.next.as_str() <= folder) {
+            own.lost.append(&mut self.lost);
+            own.undone.append(&mut self.undone);
+            own.files.clear();
+            *self = *own;
+        }
     }
 
     /// A file that was replaced after it was begun is read again from its start.
@@ -155,6 +155,8 @@ impl FolderCursor {
 
     /// Goes back to the folder that was the newest, if that has gained rows since. Returns whether it has.
     pub fn look_again(&mut self, walk: &Arc<Walk>, table: &TableName) -> Result<bool> {
+        // A read that starts where the table stands never passes that folder, so it looks in the table's place.
+        self.join_by(&self.next.clone());
         let is_idle = self.next == walk.open;
         let is_due =
             |it: &mut NewestFolder| !is_idle || it.listed.is_some_and(|at| at != walk.began);

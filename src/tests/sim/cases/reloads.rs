@@ -381,3 +381,18 @@ fn forced_read_on_a_purged_lake_still_looks_for_a_late_file_in_the_newest_folder
     ];
     breaks_no_rule(PLAIN, &events);
 }
+
+#[test]
+fn forced_read_from_the_next_folder_still_looks_for_a_late_file_in_the_one_before() {
+    let forced = forced_reload(Some(1), From::Folder(0));
+    let events = [
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(Publish),
+        Run(Timer(Unlimited)),
+        Source(LateUpsert { table: 1, key: 4 }),
+        Run(forced),
+        Run(Timer(Unlimited)),
+    ];
+    breaks_no_rule(PLAIN, &events);
+}
