@@ -5,7 +5,7 @@ mod outages;
 mod requests;
 
 use crate::support::blobs::Blobs;
-use crate::support::{Scene, Table};
+use crate::support::{Scene, Table, folder};
 
 fn served() -> (Scene, Blobs) {
     let mut s = Scene::sqlite();
@@ -46,13 +46,17 @@ fn requests_grow_with_the_tables_that_changed_and_not_with_all() {
     s.lake.folder(1, &tables, &[("t0/1.csv", &row)]);
     s.run("sync --staging tempdb", 0);
     blobs.take_requests();
-    // The first idle tick lists the last folder once more.
-    s.run("sync --staging tempdb", 0);
-    assert_eq!(blobs.take_requests().len(), 3);
-    s.run("sync --staging tempdb", 0);
-    let mut idle = blobs.take_requests();
-    idle.sort();
-    assert_eq!(idle, ["GET Changelog/changelog.info", "LIST deltalake/"]);
+    // A file may still land in the last closed folder.
+    let last = format!("LIST {}/", folder(1));
+    for _ in 0..2 {
+        s.run("sync --staging tempdb", 0);
+        let mut idle = blobs.take_requests();
+        idle.sort();
+        assert_eq!(
+            idle,
+            ["GET Changelog/changelog.info", &last, "LIST deltalake/"]
+        );
+    }
 
     s.lake.folder(
         2,

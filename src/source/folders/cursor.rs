@@ -64,8 +64,8 @@ pub struct FolderCursor {
     pub joins: Option<Box<Self>>,
 }
 
-/// A file may still land in a folder that has just been closed. So the next run lists that folder once
-/// more, and so does the run that finds a further folder closed.
+/// A file may still land in a folder that has just been closed. So every run lists that folder again,
+/// up to the run that finds a further folder closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewestFolder {
     name: String,
@@ -74,8 +74,6 @@ pub struct NewestFolder {
     /// See `Listing::names`. A file may land while another is purged.
     #[serde(default)]
     names: Option<u32>,
-    /// When the walk began that listed it. None once a later walk has found it unchanged.
-    listed: Option<Time>,
     /// The cursor's `bytes` and `file_count` before this folder.
     before: (u64, Option<u64>),
 }
@@ -145,7 +143,6 @@ impl FolderCursor {
                 name: name.clone(),
                 size: listing.bytes(table),
                 names: listing.names(table),
-                listed: Some(walk.began),
                 before: (self.bytes, self.file_count),
             });
         }
@@ -157,10 +154,7 @@ impl FolderCursor {
     pub fn look_again(&mut self, walk: &Arc<Walk>, table: &TableName) -> Result<bool> {
         // A read that starts where the table stands never passes that folder, so it looks in the table's place.
         self.join_by(&self.next.clone());
-        let is_idle = self.next == walk.open;
-        let is_due =
-            |it: &mut NewestFolder| !is_idle || it.listed.is_some_and(|at| at != walk.began);
-        let Some(newest) = self.newest.take_if(is_due) else {
+        let Some(newest) = self.newest.take() else {
             return Ok(false);
         };
         let listing = walk.listing(&newest.name)?;
@@ -172,10 +166,7 @@ impl FolderCursor {
             self.has_gone_back = true;
             return Ok(true);
         }
-        self.newest = is_idle.then_some(NewestFolder {
-            listed: None,
-            ..newest
-        });
+        self.newest = (self.next == walk.open).then_some(newest);
         Ok(false)
     }
 

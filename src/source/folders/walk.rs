@@ -13,7 +13,7 @@ use super::models::{FolderModel, ModelCache};
 use super::names::folder_time;
 use crate::error::{Kind, Result, Retry};
 use crate::runtime::{ahead, block_on, lock};
-use crate::schema::{TableName, Time, same_name};
+use crate::schema::{TableName, same_name};
 use crate::settings::Selection;
 use crate::source::cdm::{Entity, Export, MODEL, Model, Models, SpareBuffers};
 use crate::source::storage::Storage;
@@ -30,8 +30,6 @@ pub struct Walk {
     pub listings: Listings,
     /// The folder that is being written.
     pub open: String,
-    /// Tells this walk's listings from an earlier walk's.
-    pub began: Time,
     /// The folders that earlier runs saw open, and that may be gone.
     seen_open: BTreeSet<String>,
     cache: Arc<ModelCache>,
@@ -63,7 +61,6 @@ impl Walk {
             models: Models::new(storage),
             listings: Listings::new(selection),
             open,
-            began: Time::now(),
             seen_open,
             cache: cache.clone(),
             deadline,
