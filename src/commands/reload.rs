@@ -34,6 +34,7 @@ pub fn reload(engine: &Engine, reload: Reload<'_>, run: Run<'_>) -> Result<Repor
     if !reload.detach && !begun.is_empty() {
         report = engine.sync(Run {
             only: &begun,
+            is_reload: true,
             ..run
         })?;
         for table in &mut report.tables {

@@ -26,6 +26,8 @@ pub struct Run<'a> {
     pub only: &'a [TableName],
     pub budget: Option<Duration>,
     pub operator: Operator<'a>,
+    /// The run is part of the `reload` that began its tables' full reads.
+    pub is_reload: bool,
     /// Only finds the tables with work, and reports them as behind.
     pub hand_out: bool,
     /// Other runs may share the process, so each table takes a small share of the memory.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backfill::Backfill;
 use super::checkpoint::Start;
-use super::gaps::{Gaps, Lack};
+use super::gaps::{Gap, Gaps, Lack};
 use super::maintenance::{Paging, Redaction, RedactionPass, Task};
 use super::names::TableSlot;
 use super::objects::create_shadow;
@@ -134,6 +134,17 @@ impl FullRead {
             0
         } else {
             self.futile_restarts + 1
+        }
+    }
+
+    /// Accepts the gaps that a forced read has found. The `reload` itself tells its user of each. A later
+    /// sync runs unattended, and may have met a new loss, so it accepts only what the table already had.
+    pub fn accept_findings(&mut self, state: &TableState, is_reload: bool) {
+        if self.terms.forced {
+            let was_known = |gap: &Gap| state.problems.gaps.all().any(|old| old.covers(gap));
+            // Whoever forced the read did not know of an export that began after its start.
+            self.gaps
+                .accept(|gap| gap.lack != Lack::NewExport && (is_reload || was_known(gap)));
         }
     }
 
@@ -438,9 +449,11 @@ impl WritePlan {
             state.note_missing_rows(self.stamp);
             state.problems.has_skipped_changes |= self.before.cursor().is_some();
         }
-        // Whoever forced the read did not know of an export that began after its start.
         if read.terms.forced {
-            state.problems.gaps.accept(|lack| *lack != Lack::NewExport);
+            state
+                .problems
+                .gaps
+                .accept(|gap| gap.lack == Lack::MissingRows);
         }
     }
 }

@@ -191,6 +191,11 @@ pub struct Gap {
 }
 
 impl Gap {
+    /// Whether the other gap says nothing that this one does not.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.lack == other.lack && self.problem == other.problem && other.keys.is_subset(&self.keys)
+    }
+
     /// The keys stand only here, so that no log has them.
     pub fn detail(&self) -> String {
         let message = &self.problem.message;
@@ -263,10 +268,7 @@ impl Gaps {
         if gap.lack == Lack::NewExport {
             self.close(|lack| *lack == Lack::FailedExport);
         }
-        let is_known = |old: &Gap| {
-            old.lack == gap.lack && old.problem == gap.problem && gap.keys.is_subset(&old.keys)
-        };
-        if self.all().any(|old| old.accepted && is_known(old)) {
+        if self.all().any(|old| old.accepted && old.covers(&gap)) {
             return;
         }
         let is_same = |old: &&mut Gap| old.lack == gap.lack && old.accepted == gap.accepted;
@@ -296,9 +298,9 @@ impl Gaps {
         });
     }
 
-    pub fn accept(&mut self, is_meant: impl Fn(&Lack) -> bool) {
+    pub fn accept(&mut self, is_meant: impl Fn(&Gap) -> bool) {
         for mut gap in std::mem::take(&mut self.0) {
-            gap.accepted |= is_meant(&gap.lack);
+            gap.accepted |= is_meant(&gap);
             self.add(gap);
         }
     }

@@ -103,7 +103,8 @@ impl TableState {
              folders. To accept the table as it is, run `tidemark reload {0} --force`.",
             self.name
         );
-        let message = "the table is partial: it lacks rows that the source no longer has";
+        let message =
+            "the table is partial: it lacks rows that were gone or left out when it was read";
         let error = Kind::Purged.error(message, remedy);
         self.problems.gaps.open(Lack::MissingRows, error, since);
     }

@@ -168,6 +168,11 @@ pub fn start(walk: &Arc<Walk>, asked: Asked<'_>) -> Result<Start> {
         Some(_) => "If the export began in an earlier folder, give that to --from, or leave --from out. If that \
                     folder is gone, export the table again. To go on with what is left, deleting nothing, \
                     repeat the command with `--force`.".to_owned(),
+        None if why.is_some() && walk.any_survives(walk.closed_before(&next)?)? => format!(
+            "The lake still has folders before {next}. If the export began in one of them, or an earlier --from has \
+             skipped one, give that to --from. Or: {}",
+            export_again(asked.table)
+        ),
         None => export_again(asked.table),
     };
     for folder in asked.previous.iter().flat_map(|cursor| &cursor.lost) {

@@ -26,6 +26,8 @@ pub struct WorkerContext<'w> {
     pub memory: &'w MemoryShare,
     /// The digest of the stored labels.
     pub labels: &'w str,
+    /// See `Run::is_reload`.
+    pub is_reload: bool,
     pub deadline: Option<Instant>,
     /// How long the turn may yet last, if anything limits it.
     pub turn_left: &'w dyn Fn() -> Option<Duration>,

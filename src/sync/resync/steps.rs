@@ -214,11 +214,8 @@ impl TableSync<'_> {
                 };
                 plan.counts.quarantined = comparison.quarantined;
                 let bad_rows = self.bad_rows_after(&read, order, &mut plan)?;
-                for gap in read
-                    .gaps
-                    .all()
-                    .filter(|it| read.terms.forced && it.lack != Lack::NewExport)
-                {
+                read.accept_findings(&state, self.context.is_reload);
+                for gap in read.gaps.all().filter(|gap| gap.accepted) {
                     self.task
                         .report
                         .warn(format!("--force accepts that {}", gap.problem.message));

@@ -46,6 +46,7 @@ struct Scheduler<'s> {
     progress: Option<&'s (dyn Fn(&TableReport) + Sync)>,
     deadline: Option<Instant>,
     labels: &'s str,
+    is_reload: bool,
     queue: Mutex<Queue>,
     changed: Condvar,
     coalescing: usize,
@@ -69,6 +70,7 @@ impl SyncRun<'_> {
         let rounds = due.len().div_ceil(workers).max(1);
         let scheduler = Scheduler {
             engine: self.engine,
+            is_reload: self.run.is_reload,
             shares: if self.run.shared {
                 self.engine.settings.parallel
             } else {
@@ -198,6 +200,7 @@ impl Scheduler<'_> {
                 engine: self.engine,
                 memory: &memory,
                 labels: self.labels,
+                is_reload: self.is_reload,
                 deadline: self.deadline,
                 after_batch: &after_batch,
             };

@@ -236,6 +236,7 @@ fn file_that_lands_in_the_last_closed_folder_is_read() {
         (0, true, false),
         (0, false, false),
         (0, true, true),
+        (2, true, false),
         (2, false, true),
     ] {
         on_each_target(|s| {
@@ -331,6 +332,51 @@ fn lost_folder_that_is_restored_on_a_purged_lake_ends_its_gap() {
             (s.live("t", "n").concat(), gaps_in_the_view(s).len()),
             ("211".into(), 0)
         );
+    });
+}
+
+#[test]
+fn sync_that_ends_a_forced_read_accepts_no_gap_that_the_table_did_not_have() {
+    on_each_target(|s| {
+        let t = four_rows_on_a_purged_lake(s);
+        s.run("reload t --force --detach", 0);
+        s.lake.add(4, &t, &[t.upsert(2, 2, &["2"])]);
+        s.lake.remove(&folder(3));
+        s.run("sync", 1).says(&[&folder(3)]);
+        assert_eq!(gaps_in_the_view(s), [["lost_file", "0"]]);
+        s.run("reload t --force --detach", 0);
+        s.sync();
+        assert!(gaps_in_the_view(s).contains(&["lost_file", "1"].map(String::from)));
+    });
+}
+
+#[test]
+fn sync_that_ends_a_forced_read_accepts_a_gap_that_it_finds_again() {
+    on_each_target(|s| {
+        let t = Table::plain();
+        s.lake
+            .add(1, &t, &[t.upsert(1, 1, &["a"]), t.upsert(2, 1, &["b"])]);
+        let insert = t.row(&key(1), Some(2), 5, Some(&["x"]));
+        s.lake.add(2, &t, &[insert, t.row(&key(1), None, 5, None)]);
+        s.run("sync", 1);
+        assert_eq!(gaps_in_the_view(s), [["doubtful_delete", "0"]]);
+        s.run("reload t --force --detach", 0);
+        s.run("sync", 0).says(&["--force accepts that a delete"]);
+        assert_eq!(gaps_in_the_view(s), [["doubtful_delete", "1"]]);
+    });
+}
+
+#[test]
+fn reload_after_a_forced_read_that_skipped_folders_points_to_them() {
+    on_each_target(|s| {
+        let t = four_rows_on_a_purged_lake(s);
+        s.lake.add(3, &t, &[t.upsert(1, 2, &["2"])]);
+        s.lake.add(4, &t, &[t.upsert(2, 2, &["2"])]);
+        s.run(&format!("reload t --force --from {}", folder(4)), 0);
+        s.run("reload t", 1)
+            .says(&[&format!("folders before {}", folder(4)), "--from"]);
+        s.run(&format!("reload t --force --from {}", folder(3)), 0);
+        assert_eq!(s.live("t", "n").concat(), "2211");
     });
 }
 
